@@ -1,0 +1,5 @@
+"""``python -m aamjax``."""
+
+from aamjax.cli.main import main
+
+raise SystemExit(main())

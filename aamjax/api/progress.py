@@ -1,0 +1,18 @@
+"""Progress bars, on standard error."""
+
+import sys
+
+from tqdm import tqdm
+
+
+def progress_bar(description: str, total: float, shown: bool) -> tqdm:
+    """A bar with the time remaining. In a log file it is redrawn only now and then."""
+    return tqdm(
+        desc=description,
+        total=total,
+        disable=not shown,
+        delay=0.5,
+        smoothing=0,
+        mininterval=0.2 if shown and sys.stderr.isatty() else 10,
+        bar_format="{desc}: {percentage:3.0f}%|{bar:30}| {elapsed} gone, {remaining} left",
+    )

@@ -1,0 +1,102 @@
+"""Running a function of one image over many: fixed-size batches, compiled once, in threads."""
+
+import collections
+import contextlib
+import os
+import re
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sized
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Generic, TypeVar
+
+import jax
+import numpy as np
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# By default XLA's CPU compiler drops `numerics.stored` before it fuses, and uses half of an
+# AVX-512 register. Options are accepted only by an outermost jit, so pure functions carry none.
+_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander", "xla_cpu_prefer_vector_width": 512}
+
+# On a CPU, jaxlib's LAPACK calls on a batch block one of XLA's threads while they wait for the
+# others, so programs that contain one deadlock if they run side by side.
+_BATCHED_LAPACK = re.compile(r'@lapack_.*num_batch_dims = "[1-9]')
+_LAPACK_TURN = threading.Lock()
+_PROGRAMS_KEPT = 64
+
+
+def batch_size() -> int:
+    """Images in a batch: enough to fill matrix products, and on a CPU few enough for its cache."""
+    return 32 if jax.default_backend() == "cpu" else 512
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Batched(Generic[R]):
+    """``jit(vmap(function))`` with aamjax's compiler options, safe to call from several threads.
+
+    The first ``shared`` arguments are common to the batch. The rest, and the results, have a
+    leading batch axis. A call returns when its result is ready.
+    """
+
+    def __init__(self, function: Callable[..., R], shared: int) -> None:
+        def over_batch(*arguments: Any) -> R:
+            common, mapped = arguments[:shared], arguments[shared:]
+            if len(jax.tree.leaves(mapped)[0]) > 1:
+                return jax.vmap(lambda *each: function(*common, *each))(*mapped)
+            # Without a batch axis, XLA uses its matrix-vector kernels.
+            result = function(*common, *jax.tree.map(lambda leaf: leaf[0], mapped))
+            return jax.tree.map(lambda leaf: leaf[None], result)
+
+        self.jitted = jax.jit(over_batch, compiler_options=_OPTIONS)
+        self._programs: dict[Hashable, tuple[Any, Any]] = {}
+        self._compiling = threading.Lock()
+
+    def __call__(self, *arguments: Any) -> R:
+        leaves, tree = jax.tree.flatten(arguments)
+        key = (tree, *((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves))
+        program, turn = self._programs.get(key) or self._compile(key, arguments)
+        with turn:
+            return jax.block_until_ready(program(*arguments))
+
+    def _compile(self, key: Hashable, arguments: tuple[Any, ...]) -> tuple[Any, Any]:
+        with self._compiling:
+            if key not in self._programs:
+                if len(self._programs) >= _PROGRAMS_KEPT:
+                    del self._programs[next(iter(self._programs))]
+                lowered = self.jitted.lower(*arguments)
+                alone = _BATCHED_LAPACK.search(lowered.as_text())
+                turn = _LAPACK_TURN if alone else contextlib.nullcontext()
+                self._programs[key] = lowered.compile(), turn
+            return self._programs[key]
+
+
+def padded_batches(indices: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, int]]:
+    """Batches of exactly ``size`` indices, each with the number of them that are not padding."""
+    for start in range(0, len(indices), size):
+        batch = indices[start : start + size]
+        yield np.resize(batch, size), len(batch)
+
+
+def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """``map``, in order, with one thread a core and only a few results held at a time.
+
+    XLA spreads one small batch over the cores poorly. Batches side by side fill them, and let
+    decoding overlap the computation.
+    """
+    workers = min(cores(), 16)
+    if isinstance(items, Sized) and len(items) == 1:
+        yield from map(function, items)
+        return
+    pending: collections.deque[Future[R]] = collections.deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,72 @@
+"""The built-in recipes. BUILD_NOTES.md gives the reasons for the default's numbers."""
+
+from aamjax.construction.stages import (
+    Align,
+    Anchor,
+    CascadePlan,
+    LevelPlan,
+    Recipe,
+    Regress,
+    RegressionPlan,
+)
+from aamjax.features import (
+    Feature,
+    OrientationChannels,
+    intensity,
+    normalised_gradients,
+    soft_gradients,
+)
+from aamjax.frame import Patches, Whole
+
+
+def _default() -> Recipe:
+    coarse, medium = Whole(20, soft_gradients), Whole(40, soft_gradients)
+    fine = Patches(112, OrientationChannels(2), cells=8, count=64)
+    blocks = (
+        RegressionPlan(Patches(22, OrientationChannels(3), 3, 16), 10, (0.0, 0.03, 0.02), 0.5),
+        RegressionPlan(Patches(48, OrientationChannels(3), 3, 32), 30, (0.015, 0.012), 1.0),
+        RegressionPlan(Patches(96, OrientationChannels(3), 3, 48), 60, (0.01, 0.008), 1.5),
+    )
+    growth = [(coarse, 0, 0), (coarse, 3, 2), (coarse, 8, 3), (medium, 10, 6), (medium, 25, 15)]
+    rescue = Regress(CascadePlan(blocks[:2], samples=4000))
+    refine = Align(LevelPlan(fine, 40, 60, prior_weight=40, iterations=5), rounds=3)
+    return Recipe(
+        stages=(
+            *(Align(LevelPlan(*sizes), rounds=3, recentre=True) for sizes in growth),
+            Anchor(LevelPlan(medium, 10, 6)),
+            *(rescue, refine) * 2,
+        ),
+        cascade=CascadePlan(blocks, samples=12000),
+        levels=(
+            LevelPlan(coarse, 20, 3, after_cascade=False),
+            LevelPlan(medium, 60, 20, iterations=15, after_cascade=False),
+            LevelPlan(fine, 120, 60, prior_weight=40, iterations=5),
+        ),
+    )
+
+
+def _paper() -> Recipe:
+    view = Whole(80, normalised_gradients, margin=0.0)
+    level = LevelPlan(view, components=150, modes=15, prior_weight=1.0)
+    block = RegressionPlan(view, modes=15, noise=(0.0,) * 5, ridge=1e-3, components=150)
+    cascade = CascadePlan((block,), samples=8000)
+    learn = Align(level, rounds=50, halves=(0, 0), priors=False)
+    spread = Align(level, rounds=1, halves=(0, 1), priors=False)
+    regress = Regress(cascade, halves=(1, 0), by_cost=True, search=False)
+    return Recipe((learn, spread, regress, learn, spread), cascade, (level,))
+
+
+DEFAULT = _default()
+"""Coarse to fine over folds; then twice a cascade, each followed by rounds on patches."""
+
+PAPER = _paper()
+"""The protocol of Antonakos and Zafeiriou, Sec. 3.2, with the sign of its step corrected."""
+
+
+def single_level(
+    resolution: float = 70, modes: int = 10, components: int = 25, feature: Feature = intensity
+) -> Recipe:
+    """For `train`: one whole-object level and no cascade. By default, the poster's model."""
+    level = LevelPlan(Whole(resolution, feature, margin=0.0), components, modes, iterations=50)
+    recipe = Recipe((), CascadePlan((), samples=0), (level,), resolution=resolution)
+    return recipe.with_feature(feature)

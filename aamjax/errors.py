@@ -1,0 +1,5 @@
+"""The error that bad input raises."""
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message names the cause and, where there is one, the remedy."""

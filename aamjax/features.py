@@ -1,0 +1,89 @@
+"""Features: functions from a warped image, in 0..1, to a feature image.
+
+Both are (channels, height, width, tiles): a patch model has a tile for each patch, and a
+whole-object model has one. A feature may return fewer rows and columns than it gets, by dropping a border or by pooling, as
+long as its output stays centred on its input. Frames measure both and sample enough pixels.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from aamjax.numerics import stored
+
+Feature = Callable[[Array], Array]
+
+# A tenth of a grey level a pixel: below this a gradient is rounding, and must not be amplified.
+_FAINT = 0.1 / 255
+
+
+def intensity(image: Array) -> Array:
+    """Grey levels, as on the poster."""
+    return image if len(image) == 1 else jnp.mean(image, 0, keepdims=True)
+
+
+def colour(image: Array) -> Array:
+    """Red, green and blue."""
+    return image
+
+
+def normalised_gradients(image: Array) -> Array:
+    """The cosine and sine of the gradient's direction (Antonakos and Zafeiriou, Eq. 1).
+
+    Their factor 1 / sqrt(pixels) changes no fit, and is left out.
+    """
+    gradients, length = _gradients(image)
+    return gradients / (length + 0.01 * _FAINT)
+
+
+def soft_gradients(image: Array) -> Array:
+    """g / (|g| + mean |g|): directions, with those of faint gradients given less weight."""
+    gradients, length = _gradients(image)
+    return gradients / (length + (jnp.mean(length, (0, 1)) + _FAINT))
+
+
+@dataclass(frozen=True)
+class OrientationChannels:
+    """Gradient strength in eight directions, pooled over ``cell`` pixels and locally normalised."""
+
+    cell: int = 2
+
+    def __call__(self, image: Array) -> Array:
+        gradients, length = _gradients(image)
+        # |g| max(cos, 0)^4 is the fourth power of a projection of g / |g|^(3/4).
+        root = lax.rsqrt(length + 0.01 * _FAINT)
+        x, y = stored(gradients * (root * jnp.sqrt(root)))
+        angles = np.arange(8, dtype=np.float32)[:, None, None, None] * np.float32(np.pi / 4)
+        strength = jnp.maximum(np.cos(angles) * x + np.sin(angles) * y, 0) ** 4
+        pooled = _pooled(_pooled(strength, self.cell, 1), self.cell, 2)
+        energy = stored(sum(channel**2 for channel in pooled))
+        floor = 0.02 * jnp.mean(energy, (0, 1)) + _FAINT**2
+        return jnp.sqrt(pooled * stored(lax.rsqrt(_blurred(energy) + floor)) + 1e-4)
+
+
+def _gradients(image: Array) -> tuple[Array, Array]:
+    """Central differences of the grey image, along x and y, and their length."""
+    grey = intensity(image)[0]
+    x = 0.5 * (grey[1:-1, 2:] - grey[1:-1, :-2])
+    y = 0.5 * (grey[2:, 1:-1] - grey[:-2, 1:-1])
+    return jnp.stack([x, y]), jnp.sqrt(x * x + y * y + 1e-20)
+
+
+def _pooled(image: Array, cell: int, axis: int) -> Array:
+    """Every ``cell``-th value of the image under a triangular window two cells wide."""
+    window = np.bartlett(4 * cell + 1)[1::2] / cell if cell > 1 else np.array([0.25, 0.5, 0.25])
+    span = image.shape[axis] - len(window) + 1
+    taps = (
+        float(weight) * lax.slice_in_dim(image, tap, tap + span, cell, axis)
+        for tap, weight in enumerate(window)
+    )
+    return stored(sum(taps, start=jnp.zeros(())))
+
+
+def _blurred(image: Array) -> Array:
+    padded = stored(jnp.pad(image, ((1, 1), (1, 1), (0, 0)), mode="edge"))
+    rows = padded[:-2] + 2 * padded[1:-1] + padded[2:]
+    return (rows[:, :-2] + 2 * rows[:, 1:-1] + rows[:, 2:]) / 16

@@ -1,0 +1,1 @@
+"""Generative fitting from parts that combine freely: variant, step rule and robust weight."""

@@ -1,0 +1,161 @@
+"""Step rules: from a linear system to an increment. They know nothing about AAMs.
+
+Hyperparameters are bound with `jax.tree_util.Partial`, which makes them inputs of the compiled
+program: changing one does not compile again, and `vmap` can sweep it.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.tree_util import Partial
+
+if TYPE_CHECKING:
+    import optax
+
+
+class System(Protocol):
+    """A least-squares problem, linearised. A rule pays only for what it calls."""
+
+    def gradient(self) -> Array:
+        """g, the gradient of the cost."""
+
+    def hessian(self) -> Array:
+        """H, the Gauss-Newton Hessian, as a dense matrix."""
+
+    def hessian_diagonal(self) -> Array:
+        """The diagonal of H, without forming H."""
+
+    def reference_diagonal(self) -> Array:
+        """The diagonal of H at the mean appearance. It is precomputed, so it costs nothing."""
+
+    def curvature(self, direction: Array) -> Array:
+        """direction' H direction, without forming H."""
+
+    def solve(self, damping: Array | float = 0.0) -> Array:
+        """-(H + diag(damping))^-1 g, by the fastest way that the system's structure allows."""
+
+    def cost(self, increment: Array | None = None) -> Array:
+        """The cost here, or after an increment, for which the image is sampled again."""
+
+
+class StepRule(NamedTuple):
+    """``init(system) -> state`` and ``step(system, state) -> (increment, state)``."""
+
+    init: Callable[[System], Any]
+    step: Callable[[System, Any], tuple[Array, Any]]
+
+
+def solve_positive(matrix: Array, vector: Array) -> Array:
+    """Solve by Cholesky. A matrix that is not positive definite gives NaN."""
+
+    def solve(matrix: Array, vector: Array) -> Array:
+        factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+        return jax.scipy.linalg.cho_solve((factor, True), vector)
+
+    # A CPU solves a batch's systems in turn, which lets batches run side by side: see `Batched`.
+    on_cpu = jax.default_backend() == "cpu"
+    return (jax.custom_batching.sequential_vmap(solve) if on_cpu else solve)(matrix, vector)
+
+
+def gauss_newton() -> StepRule:
+    """The Gauss-Newton step, in its fastest exact form."""
+    return StepRule(_stateless, _gauss_newton)
+
+
+def dense_hessian() -> StepRule:
+    """The same step from the dense Hessian: O((n + m)^2 N) for the simultaneous variant."""
+    return StepRule(_stateless, _dense_hessian)
+
+
+def diagonal_hessian(rate: float = 0.5) -> StepRule:
+    """-rate g / diag(H). Parameters that are correlated would overshoot at a rate of 1."""
+    return StepRule(_stateless, Partial(_diagonal_hessian, rate))
+
+
+def steepest_descent() -> StepRule:
+    """Down the gradient to the minimum of the quadratic model.
+
+    Parameters are measured in units of equal curvature at the mean appearance, since pixels and
+    grey levels have no common scale.
+    """
+    return StepRule(_stateless, _steepest_descent)
+
+
+def regulated(
+    eta_inc: float = 1.1, eta_dec: float = 1.5, start: float = 0.5, cap: float = 2.0
+) -> StepRule:
+    """The rule of Mercier, Peyras and Dalle: -c * g, with one coefficient for each parameter.
+
+    After a step, c is multiplied by ``eta_inc`` where the step kept its sign and divided by
+    ``eta_dec`` elsewhere; the first step leaves it unchanged. It begins at ``start``, and never
+    exceeds ``cap``, over the reference diagonal. The poster has no cap: pass ``math.inf``.
+    """
+    return StepRule(Partial(_regulated_init, start), Partial(_regulated, eta_inc, eta_dec, cap))
+
+
+def from_optax(optimiser: "optax.GradientTransformation") -> StepRule:
+    """Any gradient-driven optax optimiser. Keep the rule: each one made here compiles anew.
+
+    It sees parameters in units of which one changes the residual by as much as its starting
+    length, so one learning rate serves every model: about 0.03 for Adam and 0.3 for SGD.
+    """
+
+    def init(system: System) -> Any:
+        position = jnp.zeros_like(system.reference_diagonal())
+        return optimiser.init(position), position, 2 * system.cost() + 1e-12
+
+    def step(system: System, state: Any) -> tuple[Array, Any]:
+        inner_state, position, energy = state
+        unit = jnp.sqrt(energy / system.reference_diagonal())
+        gradient = system.gradient() * unit / energy
+        update: Any
+        update, inner_state = optimiser.update(gradient, inner_state, position)
+        return update * unit, (inner_state, position + update, energy)
+
+    return StepRule(init, step)
+
+
+def _stateless(system: System) -> None:
+    return None
+
+
+def _gauss_newton(system: System, state: None) -> tuple[Array, None]:
+    return system.solve(), None
+
+
+def _dense_hessian(system: System, state: None) -> tuple[Array, None]:
+    return -solve_positive(system.hessian(), system.gradient()), None
+
+
+def _diagonal_hessian(rate: float, system: System, state: None) -> tuple[Array, None]:
+    return -rate * system.gradient() / system.hessian_diagonal(), None
+
+
+def _steepest_descent(system: System, state: None) -> tuple[Array, None]:
+    gradient = system.gradient()
+    direction = -gradient / system.reference_diagonal()
+    return direction * -jnp.sum(gradient * direction) / (system.curvature(direction) + 1e-20), None
+
+
+class _Regulation(NamedTuple):
+    coefficients: Array
+    previous: Array
+    started: Array
+
+
+def _regulated_init(start: float, system: System) -> _Regulation:
+    diagonal = system.reference_diagonal()
+    return _Regulation(start / diagonal, jnp.zeros_like(diagonal), jnp.array(False))
+
+
+def _regulated(
+    eta_inc: float, eta_dec: float, cap: float, system: System, state: _Regulation
+) -> tuple[Array, _Regulation]:
+    increment = -state.coefficients * system.gradient()
+    factor = jnp.where(increment * state.previous > 0, eta_inc, 1 / eta_dec)
+    coefficients = state.coefficients * jnp.where(state.started, factor, 1)
+    coefficients = jnp.minimum(coefficients, cap / system.reference_diagonal())
+    return increment, _Regulation(coefficients, increment, jnp.array(True))

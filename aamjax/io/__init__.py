@@ -1,0 +1,1 @@
+"""Files: images, boxes, landmarks and models."""

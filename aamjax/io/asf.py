@@ -1,0 +1,28 @@
+"""IMM .asf files: one shape, as fractions of the image's width and height."""
+
+from pathlib import Path
+
+import numpy as np
+
+from aamjax.errors import InputError
+from aamjax.io.files import read_text
+from aamjax.io.tables import parse_number
+
+
+def read_asf(path: Path) -> tuple[np.ndarray, str]:
+    """The fractions, (points, 2), and the image that the file names, which can be wrong."""
+    numbered = enumerate((line.strip() for line in read_text(path).splitlines()), 1)
+    lines = [(f"{path}, line {n}", line) for n, line in numbered if line and line[0] != "#"]
+    if not lines:
+        raise InputError(f"{path} is empty. Remove it.")
+    (where, count), *rest = lines
+    declared = parse_number(count, where)
+    host = rest.pop()[1] if rest and rest[-1][1][-1].isalpha() else ""
+    points = []
+    for where, line in rest:
+        if len(cells := line.split()) < 7:
+            raise InputError(f"{where}: a point needs 7 or 10 columns, but has {len(cells)}.")
+        points.append([parse_number(cell, where) for cell in cells[2:4]])
+    if declared != len(points):
+        raise InputError(f"{path} declares {declared:g} points but has {len(points)}. Correct it.")
+    return np.array(points).reshape(-1, 2), host.replace("\\", "/").rpartition("/")[2]

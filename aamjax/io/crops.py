@@ -1,0 +1,100 @@
+"""Cutting each object's crop out of its image."""
+
+import logging
+import tempfile
+from collections.abc import Callable, Sequence
+
+import cv2
+import numpy as np
+
+from aamjax.batching import in_threads
+from aamjax.io.images import Decoded, ImageSource, UnreadableImage, decode, rescaling
+from aamjax.placement import Crop
+
+_log = logging.getLogger("aamjax")
+
+
+def cut_crops(
+    crop: Crop, images: Sequence[ImageSource], transforms: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """uint8 crops (objects, channels, height, width), and each image's width and height.
+
+    One image at a time is held, and it is decoded once for a run of objects in it. An image that
+    cannot be read is named in the log, and has a black crop and a size of zero.
+    """
+    crops = np.zeros((len(images), crop.channels, crop.height, crop.width), np.uint8)
+    sizes = np.zeros((len(images), 2))
+    scales = np.hypot(transforms[:, 0, 0], transforms[:, 1, 0])
+    start = 0
+    while start < len(images):
+        image, end = images[start], start + 1
+        while end < len(images) and images[end] is image:
+            end += 1
+        try:
+            decoded = decode(image, crop.channels == 3, max(1.0, scales[start:end].min()))
+            for index in range(start, end):
+                _cut(decoded, transforms[index], crops[index])
+            sizes[start:end] = decoded.size
+        except UnreadableImage as error:
+            _log.warning("%s. It is skipped.", error)
+        start = end
+    return crops, sizes
+
+
+def store_crops(
+    crop: Crop,
+    images: Sequence[ImageSource],
+    transforms: np.ndarray,
+    progress: Callable[[int], object],
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """All crops that show something, in a temporary file; which objects those are; image sizes."""
+
+    def cut(start: int) -> tuple[np.ndarray, np.ndarray]:
+        return cut_crops(crop, images[start : start + 16], transforms[start : start + 16])
+
+    kept, sizes = [], []
+    with tempfile.TemporaryFile() as file:
+        for crops, batch_sizes in in_threads(cut, range(0, len(images), 16)):
+            kept.append(~is_flat(crops))
+            sizes.append(batch_sizes)
+            file.write(crops[kept[-1]].tobytes())
+            progress(len(crops))
+        file.flush()
+        shape = (sum(map(np.count_nonzero, kept)), *crops.shape[1:])
+        stored = np.memmap(file, np.uint8, "r", shape=shape) if shape[0] else crops[:0]
+    return stored, np.concatenate(kept), np.concatenate(sizes)
+
+
+def is_flat(crops: np.ndarray) -> np.ndarray:
+    """Which crops have no contrast at all."""
+    return (np.ptp(crops, axis=(2, 3)) <= 1).all(1)
+
+
+def _cut(decoded: Decoded, transform: np.ndarray, out: np.ndarray) -> None:
+    channels, height, width = out.shape
+    pixels = decoded.pixels
+    to_pixels = decoded.from_viewed[:, :2] @ transform
+    to_pixels[:, 2] += decoded.from_viewed[:, 2]
+
+    # Bilinear sampling would alias a large object, so its region is first averaged down.
+    factor = round(abs(complex(to_pixels[0, 0], to_pixels[1, 0])))
+    if factor > 1 or pixels.ndim == 3 or max(pixels.shape) > 2**14:
+        corners = to_pixels[:2] @ [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]
+        extent = np.array(pixels.shape[1::-1])
+        factor = int(np.clip(factor, 1, extent.min()))
+        low = np.clip(corners.min(1) - factor, 0, extent - factor).astype(int)
+        high = np.clip(corners.max(1) + 2 * factor, low + factor, extent).astype(int)
+        columns, rows = (high - low) // factor
+        pixels = pixels[low[1] : low[1] + rows * factor, low[0] : low[0] + columns * factor]
+        if pixels.ndim == 3 and channels == 1:
+            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+        if factor > 1:
+            pixels = cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA)
+        to_pixels[:2, 2] -= low
+        to_pixels = rescaling(1 / factor) @ to_pixels
+
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    warped = cv2.warpAffine(
+        pixels, to_pixels[:2], (width, height), None, flags, cv2.BORDER_REPLICATE
+    )
+    out[:] = warped if warped.ndim == 2 else warped.transpose(2, 0, 1)

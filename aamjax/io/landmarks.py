@@ -1,0 +1,107 @@
+"""Landmarks from a folder of .pts or .asf files, or from one file, with their images' names."""
+
+import collections
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+
+from aamjax.checks import shape_fault
+from aamjax.errors import InputError
+from aamjax.io.asf import read_asf
+from aamjax.io.images import SUFFIXES, image_size, list_images
+from aamjax.io.landmark_csv import read_landmark_csv
+from aamjax.io.pts import read_pts
+
+
+class Landmarks(NamedTuple):
+    """Shapes, (objects, points, 2) with NaN for missing points, and where their images are.
+
+    A name is relative to ``folder``. It has no suffix if the landmark file names no image and none
+    lies beside it.
+    """
+
+    names: list[str]
+    shapes: np.ndarray
+    folder: Path
+
+
+def read_landmarks(path: str | Path) -> Landmarks:
+    """Read a folder of landmark files, or one file. Rows without any coordinates are left out."""
+    path = Path(path)
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give a folder of landmark files, or a CSV file.")
+    folder = path if path.is_dir() else path.parent
+    if path.is_file() and path.suffix.lower() not in (".pts", ".asf"):
+        table = read_landmark_csv(path)
+        rows = zip(table.names, table.shapes, table.places, strict=True)
+        found = [row for row in rows if not np.isnan(row[1]).all()]
+    else:
+        files = sorted(path.iterdir()) if path.is_dir() else [path]
+        files = [f for f in files if f.suffix.lower() in (".pts", ".asf") and f.name[0] != "."]
+        images = NameIndex(list_images(folder))
+        found = [(*_read_one(file, images), str(file)) for file in files]
+    if not found:
+        raise InputError(f"{path} holds no landmarks. Give .pts or .asf files, or name a CSV file.")
+
+    usual = collections.Counter(len(shape) for _, shape, _ in found).most_common(1)[0][0]
+    for _, shape, place in found:
+        if len(shape) != usual:
+            raise InputError(
+                f"{place} has {len(shape)} points, but the others have {usual}. Correct or remove it."
+            )
+        if fault := shape_fault(shape):
+            raise InputError(f"{place}: {fault}. Correct or remove it.")
+    shapes = np.stack([shape for _, shape, _ in found])
+    shapes[np.isnan(shapes).any(-1)] = np.nan
+    return Landmarks([name for name, _, _ in found], shapes, folder)
+
+
+class NameIndex:
+    """Finds the entries that name one image, though files may spell it differently.
+
+    An exact match wins. Then letter case and accents' encoding are ignored, then the suffix, and
+    then the folders, as long as that leaves only one image.
+    """
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self._entries: dict[tuple[int, str], list[int]] = collections.defaultdict(list)
+        for index, name in enumerate(names):
+            for key in enumerate(_spellings(name)):
+                self._entries[key].append(index)
+
+    def find(self, name: str) -> list[int]:
+        """The indices of the entries for this image; none if it is not there."""
+        for key in enumerate(_spellings(name)):
+            found = self._entries.get(key, [])
+            # Two files with folders of their own are different files, whatever they are called.
+            found = [i for i in found if key[0] < 3 or "/" not in name or "/" not in self.names[i]]
+            if len(different := sorted({self.names[index] for index in found})) > 1:
+                raise InputError(f"{name} could mean {different[0]} or {different[1]}. Rename one.")
+            if found:
+                return found
+        return []
+
+
+def _spellings(name: str) -> tuple[str, ...]:
+    folded = unicodedata.normalize("NFC", name).casefold()
+    stem, dot, suffix = folded.rpartition(".")
+    stem = stem if dot + suffix in SUFFIXES else folded
+    return name, folded, stem, PurePosixPath(stem).name
+
+
+def _read_one(file: Path, images: NameIndex) -> tuple[str, np.ndarray]:
+    beside = images.find(file.stem)
+    if file.suffix.lower() == ".pts":
+        return images.names[beside[0]] if beside else file.stem, read_pts(file)
+    fractions, host = read_asf(file)
+    if not (beside := beside or images.find(host)):
+        raise InputError(
+            f"{file} holds fractions of an image's size, but its image is not beside it. Put it there."
+        )
+    name = images.names[beside[0]]
+    # Fractions are measured from the picture's edge, which is half a pixel before the first centre.
+    return name, fractions * image_size(file.parent / name) - 0.5

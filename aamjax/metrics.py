@@ -1,0 +1,92 @@
+"""Error measures."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from aamjax.checks import as_shapes
+from aamjax.errors import InputError
+from aamjax.procrustes import size
+
+THRESHOLDS = (0.02, 0.03, 0.04, 0.05)
+
+
+class Evaluation(NamedTuple):
+    """A summary of `point_errors`.
+
+    Attributes:
+        count: The number of shapes that were scored.
+        mean: Their mean error.
+        median: Their median error.
+        within: For some errors, the share of the shapes at or below it.
+        unfitted: The number of shapes that had no coordinates, and so no error.
+        errors: Each shape's error; NaN for those.
+    """
+
+    count: int  # type: ignore[assignment]
+    mean: float
+    median: float
+    within: dict[float, float]
+    unfitted: int
+    errors: np.ndarray
+
+
+class Consensus(NamedTuple):
+    """Each image's mean labelling, (images, points, 2), and each point's (2, 2) covariance."""
+
+    means: np.ndarray
+    covariances: np.ndarray
+
+
+def point_errors(
+    fitted: np.ndarray, truth: np.ndarray, points: Sequence[int] | None = None
+) -> np.ndarray:
+    """Mean distance to the true points, over the mean of the true shape's width and height.
+
+    Points that are missing from the truth, or not among ``points``, do not count in the mean.
+    Leading axes broadcast.
+    """
+    present = ~np.isnan(truth).any(-1)
+    if points is not None:
+        present &= np.isin(np.arange(truth.shape[-2]), points)
+    distances = np.where(present, np.linalg.norm(fitted - truth, axis=-1), 0)
+    return distances.sum(-1) / present.sum(-1) / size(truth)
+
+
+def evaluate(
+    fitted: ArrayLike, truth: ArrayLike, points: Sequence[int] | None = None
+) -> Evaluation:
+    """Score fitted shapes against true ones. Both are (objects, points, 2)."""
+    truth, fitted = as_shapes(truth, "truth"), np.asarray(fitted, float)
+    if fitted.shape != truth.shape:
+        raise InputError(f"The fits are shaped {fitted.shape}, but the truth {truth.shape}.")
+    errors = point_errors(fitted, truth, points)
+    scored = errors[~np.isnan(errors)]
+    if not len(scored):
+        raise InputError("No fit has all its coordinates, so there is nothing to score.")
+    within = {limit: float(np.mean(scored <= limit)) for limit in THRESHOLDS}
+    mean, median = float(scored.mean()), float(np.median(scored))
+    return Evaluation(len(scored), mean, median, within, len(errors) - len(scored), errors)
+
+
+def consensus(labellings: np.ndarray) -> Consensus:
+    """The poster's ground truth, from (images, labellings, points, 2). NaN marks one not made.
+
+    Each point has one covariance, pooled over the images.
+    """
+    means = np.nanmean(labellings, 1)
+    deviations = labellings - means[:, None]
+    freedom = ((~np.isnan(deviations[..., 0])).sum(1) - 1).sum(0)
+    if (freedom < 2).any():
+        raise InputError("A covariance needs repeated labellings of every point. Add more.")
+    scatter = np.einsum("irpa,irpb->pab", *[np.nan_to_num(deviations)] * 2)
+    return Consensus(means, scatter / freedom[:, None, None])
+
+
+def mahalanobis_errors(fitted: np.ndarray, truth: Consensus) -> np.ndarray:
+    """The poster's error: each shape's mean Mahalanobis distance. Leading axes broadcast."""
+    offsets = fitted - truth.means
+    squared = np.einsum("...pa,pab,...pb->...p", offsets, np.linalg.inv(truth.covariances), offsets)
+    return np.sqrt(squared).mean(-1)

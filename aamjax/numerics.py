@@ -1,0 +1,54 @@
+"""Array conventions shared by every pure function."""
+
+import dataclasses
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import numpy as np
+from jax import Array, lax
+
+T = TypeVar("T")
+
+Tensor = Array | np.ndarray
+"""An array on the device or on the host."""
+
+
+def static(**options: Any) -> Any:
+    """A field of a `pytree` that is part of the compiled program, not one of its inputs."""
+    return dataclasses.field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
+def pytree(cls: type[T]) -> type[T]:
+    """Make a frozen dataclass that JAX can map over. It compares and hashes by identity."""
+    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
+
+
+def contract(left: Tensor, right: Tensor, axes: tuple[int, int] = (-1, 0)) -> Array:
+    """Sum over one axis of each array, in full float32 (a GPU would otherwise use TF32)."""
+    pair = ((axes[0] % left.ndim,), (axes[1] % right.ndim,))
+    return lax.dot_general(left, right, (pair, ((), ())), precision=lax.Precision.HIGHEST)
+
+
+def inner(left: Tensor, right: Tensor) -> Array:
+    """Inner products along both last axes: ``left @ right.T`` with no transposed copy."""
+    return contract(left, right, (-1, -1))
+
+
+def take(array: Tensor, indices: Tensor, axis: int = 0) -> Array:
+    """Gather along one axis. The caller guarantees that the indices are in range."""
+    where = (slice(None),) * (axis % array.ndim) + (indices,)
+    return (
+        jax.numpy.asarray(array)
+        .at[where]
+        .get(mode="promise_in_bounds", wrap_negative_indices=False)
+    )
+
+
+def stored(value: T) -> T:
+    """Compute ``value`` once, in memory.
+
+    XLA otherwise fuses a producer into each of its readers, so that a stencil would repeat the
+    interpolation behind each of its taps.
+    """
+    return lax.optimization_barrier(value)

@@ -1,0 +1,78 @@
+"""Where a shape sits in its box, and where an object sits in its crop. NumPy, on the host."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from aamjax.procrustes import poses, robust_mean, size, to_points
+
+
+class Placement(NamedTuple):
+    """The edges of the starting shape, as fractions of its box. The default is a tight box."""
+
+    left: float = 0.0
+    top: float = 0.0
+    right: float = 1.0
+    bottom: float = 1.0
+
+
+def place(mean: np.ndarray, placement: Placement, boxes: np.ndarray) -> np.ndarray:
+    """The mean shape in each of (objects, 4) boxes. It keeps its proportions in any box."""
+    fractions = np.reshape(placement, (2, 2))
+    edges = boxes[:, None, :2] + fractions * (boxes[:, None, 2:] - boxes[:, None, :2])
+    centred = mean - (mean.min(0) + mean.max(0)) / 2
+    return centred * size(edges)[:, None, None] + edges.mean(1, keepdims=True)
+
+
+def learn_placement(mean: np.ndarray, shapes: np.ndarray, boxes: np.ndarray) -> Placement:
+    """The typical placement of shapes in their boxes. A few wrong boxes hardly count."""
+    turn, shift, _ = poses(mean, shapes)
+    extent = np.stack([mean.min(0), mean.max(0)])
+    edges = abs(turn)[..., None] * extent + to_points(shift)
+    fractions = (edges - boxes[:, None, :2]) / (boxes[:, None, 2:] - boxes[:, None, :2])
+    centre, span = robust_mean(fractions.mean(1)), robust_mean(np.ptp(fractions, axis=1))
+    return Placement(*np.concatenate([centre - span / 2, centre + span / 2]).tolist())
+
+
+@dataclass(frozen=True)
+class Crop:
+    """The picture that a model sees of each object.
+
+    It is turned and scaled so that the object's starting shape lies upright in its middle,
+    ``resolution`` pixels in size.
+    """
+
+    height: int
+    width: int
+    resolution: float
+    channels: int
+
+    @staticmethod
+    def around(mean: np.ndarray, resolution: float, channels: int) -> "Crop":
+        """A crop with room for a start that is well off the object."""
+        reach = abs(mean).max(0) + 0.35
+        width, height = 16 * np.ceil(2 * reach * resolution / 16).astype(int)
+        return Crop(int(height), int(width), resolution, channels)
+
+    def transforms(self, mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+        """For each shape, the (2, 3) affine map from its crop to its image.
+
+        A shape that faces the other way gets a mirrored crop.
+        """
+        turn, shift, mirrored = poses(mean, shapes)
+        along_x = turn / self.resolution
+        along_y = along_x * np.where(mirrored, -1j, 1j)[:, None]
+        origin = shift - along_x * (self.width - 1) / 2 - along_y * (self.height - 1) / 2
+        return to_points(np.concatenate([along_x, along_y, origin], 1)).swapaxes(1, 2)
+
+
+def to_image(transforms: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+    """Shapes (objects, points, 2) from crop to image coordinates."""
+    return shapes @ transforms[:, :, :2].swapaxes(1, 2) + transforms[:, None, :, 2]
+
+
+def to_crop(transforms: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+    """The inverse of `to_image`, in float32."""
+    inverse = np.linalg.inv(transforms[:, :, :2]).swapaxes(1, 2)
+    return ((shapes - transforms[:, None, :, 2]) @ inverse).astype(np.float32)

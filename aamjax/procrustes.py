@@ -1,0 +1,163 @@
+"""Learning a shape model from examples. NumPy, with points as complex numbers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from aamjax.shape import ShapeModel
+
+MAX_MODES = 100
+
+# A few examples span too few deformations, so smooth ones are added to their covariance. Lengths
+# are fractions of the object's size; the deviation is the one used with 50 examples.
+_SMOOTH_DEVIATION = 0.006
+_SMOOTH_REACH_SQUARED = 0.02
+_INDEPENDENT_SHARE = 0.2
+
+
+class LearnedShapes(NamedTuple):
+    """A shape model, its examples with missing points filled in, and which ones it reflected."""
+
+    model: ShapeModel
+    completed: np.ndarray
+    reflected: np.ndarray
+
+
+def to_complex(points: np.ndarray) -> np.ndarray:
+    """(..., 2) to x + iy."""
+    return points[..., 0] + 1j * points[..., 1]
+
+
+def to_points(values: np.ndarray) -> np.ndarray:
+    """x + iy to (..., 2)."""
+    return np.stack([values.real, values.imag], -1)
+
+
+def size(shapes: np.ndarray) -> np.ndarray:
+    """The mean of each shape's width and height, over the points that are present."""
+    return (np.nanmax(shapes, -2) - np.nanmin(shapes, -2)).mean(-1)
+
+
+def robust_mean(values: np.ndarray) -> np.ndarray:
+    """The mean over the first axis, with outliers pulled in to about 2.5 standard deviations."""
+    median = np.median(values, 0)
+    reach = 3.7 * np.median(abs(values - median), 0)
+    return np.clip(values, median - reach, median + reach).mean(0)
+
+
+def similarity(source: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Least-squares a and t, each (shapes, 1), for targets = a source + t. NaN points are unused."""
+    present = ~np.isnan(targets + source)
+    count = present.sum(-1, keepdims=True)
+    source, targets = np.where(present, source, 0), np.where(present, targets, 0)
+    source_centre = source.sum(-1, keepdims=True) / count
+    centred = (source - source_centre) * present
+    turn = (centred.conj() * targets).sum(-1, keepdims=True)
+    turn = turn / (abs(centred) ** 2).sum(-1, keepdims=True)
+    return turn, targets.sum(-1, keepdims=True) / count - turn * source_centre
+
+
+def faces_other_way(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+    """Which complex shapes are clearly nearer to the mean's mirror image than to the mean."""
+
+    def misfit(source: np.ndarray) -> np.ndarray:
+        turn, shift = similarity(source, shapes)
+        return np.nansum(abs(turn * source + shift - shapes) ** 2, -1)
+
+    # A nearly straight shape fits both ways, and bending to the other side is no reflection.
+    spread = np.linalg.svd(to_points(mean - mean.mean()), compute_uv=False)
+    return (misfit(mean.conj()) < 0.25 * misfit(mean)) & (spread[1] > 0.05 * spread[0])
+
+
+def overlaid(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+    """The mean shape laid over each of (shapes, points, 2), mirrored where that fits far better."""
+    turn, shift, mirrored = poses(mean, shapes)
+    source = to_complex(mean)
+    return to_points(turn * np.where(mirrored[:, None], source.conj(), source) + shift)
+
+
+def poses(mean: np.ndarray, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """a and t of each of (shapes, points, 2), and whether they apply to the mirrored mean."""
+    source, targets = to_complex(np.asarray(mean, float)), to_complex(shapes)
+    mirrored = faces_other_way(source, targets)
+    return *similarity(np.where(mirrored[:, None], source.conj(), source), targets), mirrored
+
+
+def learn_shape_model(examples: np.ndarray) -> LearnedShapes:
+    """Procrustes alignment and PCA of (examples, points, 2), in which NaN marks a missing point.
+
+    The mean keeps the examples' average orientation, so that it can be placed in a box.
+    """
+    given = to_complex(np.asarray(examples, float))
+    missing = np.isnan(given)
+    reference = _first_guess(given)
+    reflected = faces_other_way(reference, given)
+    if reflected.mean() > 0.5:
+        reference, reflected = reference.conj(), ~reflected
+    shapes = np.where(reflected[:, None], given.conj(), given)
+
+    mean = _procrustes_mean(reference, shapes)
+    turn, _ = similarity(mean, shapes[~reflected])
+    mean = mean * np.exp(1j * np.angle((turn / abs(turn)).sum()))
+    mean = mean / size(to_points(mean))
+
+    turn, shift = similarity(mean, shapes)
+    deviations = to_points(np.where(missing, 0, (shapes - shift) / turn - mean))
+    deviations = deviations.reshape(len(shapes), -1)
+    for _ in range(3 if missing.any() else 0):
+        _fill(deviations, np.repeat(missing, 2, axis=1), _covariance(mean, deviations))
+
+    filled = (mean + to_complex(deviations.reshape(len(shapes), -1, 2))) * turn + shift
+    filled = np.where(reflected[:, None], filled.conj(), filled)
+    model = _principal_modes(mean, _covariance(mean, deviations))
+    return LearnedShapes(model, to_points(np.where(missing, filled, given)), reflected)
+
+
+def _first_guess(shapes: np.ndarray) -> np.ndarray:
+    """The fullest example, with its gaps filled from the others."""
+    guess = shapes[np.isnan(shapes).sum(1).argmin()].copy()
+    for shape in shapes:
+        gaps = np.isnan(guess)
+        if gaps.any() and (~np.isnan(shape + guess)).sum() >= 2:
+            turn, shift = similarity(shape, guess)
+            guess[gaps] = (turn * shape + shift)[gaps]
+    return np.where(np.isnan(guess), np.nanmean(guess), guess)
+
+
+def _procrustes_mean(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+    for _ in range(10):
+        turn, shift = similarity(mean, shapes)
+        mean = np.nanmean((shapes - shift) / turn, 0)
+        mean = mean - mean.mean()
+    return mean
+
+
+def _covariance(mean: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    smooth = np.exp(-(abs(mean[:, None] - mean) ** 2) / _SMOOTH_REACH_SQUARED)
+    smooth += _INDEPENDENT_SHARE * np.eye(len(mean))
+    variance = _SMOOTH_DEVIATION**2 * min(50 / len(deviations), 10)
+    sample = deviations.T @ deviations / max(len(deviations) - 1, 1)
+    return sample + variance * np.kron(smooth, np.eye(2))
+
+
+def _fill(deviations: np.ndarray, missing: np.ndarray, covariance: np.ndarray) -> None:
+    """Set each missing coordinate to its expectation given the rest of its shape."""
+    for row, gaps in zip(deviations, missing, strict=True):
+        if gaps.any():
+            known = np.linalg.solve(covariance[np.ix_(~gaps, ~gaps)], row[~gaps])
+            row[gaps] = covariance[np.ix_(gaps, ~gaps)] @ known
+
+
+def _principal_modes(mean: np.ndarray, covariance: np.ndarray) -> ShapeModel:
+    ones = np.ones_like(mean)
+    rigid = to_points(np.stack([ones, 1j * ones, mean, 1j * mean])).reshape(4, -1)
+    free = np.linalg.svd(rigid)[2][4:]
+    variances, vectors = np.linalg.eigh(free @ covariance @ free.T)
+    modes = (vectors.T @ free)[::-1][:MAX_MODES]
+    # An eigenvector's sign is arbitrary; fixing it makes models comparable between machines.
+    modes *= np.sign(modes[np.arange(len(modes)), abs(modes).argmax(1)])[:, None]
+    return ShapeModel(
+        to_points(mean).astype(np.float32),
+        modes.reshape(len(modes), -1, 2).astype(np.float32),
+        variances[::-1][:MAX_MODES].astype(np.float32),
+    )

@@ -1,0 +1,49 @@
+"""Running the cascade from several starts, for boxes that are unlike those it was trained on."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from aamjax.cascade import Regressions, regress
+from aamjax.confidence import likeness
+from aamjax.model import Reference
+from aamjax.numerics import Tensor
+from aamjax.pyramid import Pyramid
+from aamjax.shape import compose, decompose, synthesise
+
+# Shift in x and y, and change of scale. Other detectors' boxes are more often loose than tight.
+_STARTS = np.float32(
+    [
+        [0, 0, 0],
+        [0.12, 0, -0.15],
+        [-0.12, 0, -0.15],
+        [0, 0.12, -0.15],
+        [0, -0.12, -0.15],
+        [0, 0, 0.25],
+    ]
+)
+
+
+def search(
+    cascade: tuple[Regressions, ...], reference: Reference, pyramid: Pyramid, start: Tensor
+) -> Array:
+    """Keep the result that looks most like the object, and run once more from its pose.
+
+    One cascade trained on such wide starts would be less exact on ordinary boxes.
+    """
+    rigid = cascade[0].shape_model.truncated(0)
+
+    def attempt(
+        best: tuple[Array, Array], step: tuple[Array, Array]
+    ) -> tuple[tuple[Array, Array], None]:
+        (best_shape, best_score), (change, last) = best, step
+        pose = compose(decompose(rigid, jnp.where(last, best_shape, start)), change)
+        shape = regress(cascade, pyramid, synthesise(rigid, pose))
+        score = likeness(reference, pyramid, shape)
+        better = last | (score > best_score)
+        return (jnp.where(better, shape, best_shape), jnp.maximum(score, best_score)), None
+
+    changes = np.pad(_STARTS, ((0, 1), (0, 1)))
+    steps = changes, np.arange(len(changes)) == len(_STARTS)
+    (shape, _), _ = lax.scan(attempt, (jnp.asarray(start), jnp.array(-jnp.inf)), steps)
+    return shape

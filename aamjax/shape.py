@@ -1,0 +1,113 @@
+"""The point distribution model: s = a (mean + modes q) + t.
+
+``a`` is a scale and rotation, held as the pair (scale cos, scale sin). The mean is centred, and its
+width and height average 1, so lengths in the model are fractions of the object's size.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from aamjax.numerics import Tensor, contract, inner, pytree
+
+SIMILARITY = 4
+"""An increment starts with this many similarity parameters: x, y, scale and rotation."""
+
+
+@pytree
+class ShapeModel:
+    """Mean (points, 2), orthonormal modes (modes, points, 2), and the variances of their weights.
+
+    The modes are orthogonal to the mean's similarity transforms. A mode of zeros is switched off.
+    """
+
+    mean: Tensor
+    modes: Tensor
+    variances: Tensor
+
+    @property
+    def parameter_count(self) -> int:
+        """The length of an increment (the poster's n)."""
+        return SIMILARITY + len(self.modes)
+
+    def truncated(self, count: int, padded: int = 0) -> "ShapeModel":
+        """The first ``count`` modes. Padding with zeros lets several counts share one program."""
+        kept = max(count, padded)
+        used = (np.arange(len(self.modes)) < count)[:kept, None, None]
+        return ShapeModel(self.mean, self.modes[:kept] * used, self.variances[:kept])
+
+
+class Parameters(NamedTuple):
+    """A shape in the model's terms: a, t and q."""
+
+    turn: Array
+    centre: Array
+    weights: Array
+
+
+def perpendicular(points: Tensor) -> Array:
+    """Points turned by a right angle."""
+    return jnp.flip(points, -1) * np.float32([-1, 1])
+
+
+def turned(points: Tensor, turn: Tensor) -> Array:
+    """Points scaled and rotated about the origin: a complex product."""
+    return turn[0] * points + turn[1] * perpendicular(points)
+
+
+def unturned(points: Tensor, turn: Tensor) -> Array:
+    """The inverse of `turned`."""
+    return (turn[0] * points - turn[1] * perpendicular(points)) / (turn[0] ** 2 + turn[1] ** 2)
+
+
+def basis(model: ShapeModel) -> Array:
+    """How the mean's points move with each parameter of an increment: (parameters, points, 2)."""
+    shifts = jnp.broadcast_to(np.eye(2, dtype=np.float32)[:, None], (2, *model.mean.shape))
+    return jnp.concatenate(
+        [shifts, jnp.stack([model.mean, perpendicular(model.mean)]), model.modes]
+    )
+
+
+def decompose(model: ShapeModel, shape: Tensor) -> Parameters:
+    """The parameters of a shape. What the model cannot express is dropped."""
+    centre = jnp.mean(shape, 0)
+    centred = shape - centre
+    axes = jnp.stack([model.mean, perpendicular(model.mean)]).reshape(2, -1)
+    turn = inner(centred.ravel(), axes) / jnp.sum(model.mean**2)
+    return Parameters(turn, centre, inner(unturned(centred, turn).ravel(), _flat_modes(model)))
+
+
+def synthesise(model: ShapeModel, parameters: Parameters) -> Array:
+    """The shape that has these parameters."""
+    deformation = contract(parameters.weights, _flat_modes(model)).reshape(model.mean.shape)
+    return turned(model.mean + deformation, parameters.turn) + parameters.centre
+
+
+def compose(parameters: Parameters, increment: Tensor) -> Parameters:
+    """W(x; p) after W(x; increment), for an increment that is given in the reference frame.
+
+    The similarities compose exactly, and the modes add, which is right to first order.
+    """
+    turn, centre, weights = parameters
+    return Parameters(
+        turn + turned(increment[2:SIMILARITY], turn),
+        centre + turned(increment[:2], turn),
+        weights + increment[SIMILARITY:],
+    )
+
+
+def difference(start: Parameters, end: Parameters) -> Array:
+    """The increment for which ``compose(start, increment)`` is ``end``."""
+    return jnp.concatenate(
+        [
+            unturned(end.centre - start.centre, start.turn),
+            unturned(end.turn - start.turn, start.turn),
+            end.weights - start.weights,
+        ]
+    )
+
+
+def _flat_modes(model: ShapeModel) -> Tensor:
+    return model.modes.reshape(len(model.modes), model.mean.size)
