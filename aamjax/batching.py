@@ -15,9 +15,13 @@ import numpy as np
 T = TypeVar("T")
 R = TypeVar("R")
 
-# By default XLA's CPU compiler drops `numerics.stored` before it fuses, and uses half of an
-# AVX-512 register. Options are accepted only by an outermost jit, so pure functions carry none.
-_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander", "xla_cpu_prefer_vector_width": 512}
+# By default XLA's CPU compiler drops `numerics.stored` before it fuses, splits small loops over
+# cores that other batches are using, and fills half of an AVX-512 register. Options are accepted
+# only by an outermost jit, so the pure functions carry none.
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
+    "xla_cpu_prefer_vector_width": 512,
+}
 
 # On a CPU, jaxlib's LAPACK calls on a batch block one of XLA's threads while they wait for the
 # others, so programs that contain one deadlock if they run side by side.
@@ -52,7 +56,7 @@ class Batched(Generic[R]):
             result = function(*common, *jax.tree.map(lambda leaf: leaf[0], mapped))
             return jax.tree.map(lambda leaf: leaf[None], result)
 
-        self.jitted = jax.jit(over_batch, compiler_options=_OPTIONS)
+        self._jitted = jax.jit(over_batch)
         self._programs: dict[Hashable, tuple[Any, Any]] = {}
         self._compiling = threading.Lock()
 
@@ -68,10 +72,11 @@ class Batched(Generic[R]):
             if key not in self._programs:
                 if len(self._programs) >= _PROGRAMS_KEPT:
                     del self._programs[next(iter(self._programs))]
-                lowered = self.jitted.lower(*arguments)
+                lowered = self._jitted.lower(*arguments)
                 alone = _BATCHED_LAPACK.search(lowered.as_text())
                 turn = _LAPACK_TURN if alone else contextlib.nullcontext()
-                self._programs[key] = lowered.compile(), turn
+                options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
+                self._programs[key] = lowered.compile(options), turn
             return self._programs[key]
 
 
@@ -83,12 +88,12 @@ def padded_batches(indices: np.ndarray, size: int) -> Iterator[tuple[np.ndarray,
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """``map``, in order, with one thread a core and only a few results held at a time.
+    """``map``, in order, in a thread for each core and a spare one. Few results are held at once.
 
     XLA spreads one small batch over the cores poorly. Batches side by side fill them, and let
     decoding overlap the computation.
     """
-    workers = min(cores(), 16)
+    workers = min(cores(), 16) + 1
     if isinstance(items, Sized) and len(items) == 1:
         yield from map(function, items)
         return
@@ -96,7 +101,7 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     with ThreadPoolExecutor(workers) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > 2 * workers:
+            if len(pending) > workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

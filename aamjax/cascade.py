@@ -29,20 +29,31 @@ def advance(
     shape_model: ShapeModel, weights: Tensor, bias: Tensor, features: Array, shape: Tensor
 ) -> Array:
     """The shape after one stage, given its features."""
-    increment = stored(inner(features, weights)) + bias
+    increment = stored(inner(weights, features)) + bias
     return synthesise(shape_model, compose(decompose(shape_model, shape), increment))
 
 
-def regress(cascade: Iterable[Regressions], pyramid: Pyramid, shape: Array) -> Array:
+class Regressed(NamedTuple):
+    """A cascade's result, and the features that its last stage saw."""
+
+    shape: Array
+    features: Array
+
+
+def regress(cascade: Iterable[Regressions], pyramid: Pyramid, shape: Tensor) -> Regressed:
     """Run a cascade on one image."""
 
-    def stage(block: Regressions, shape: Array, part: tuple[Tensor, Tensor]) -> tuple[Array, None]:
-        features = appearance(block.frame, pyramid, shape)
-        return advance(block.shape_model, *part, features, shape), None
+    def stage(
+        block: Regressions, last: Regressed, part: tuple[Tensor, Tensor]
+    ) -> tuple[Regressed, None]:
+        features = appearance(block.frame, pyramid, last.shape)
+        return Regressed(advance(block.shape_model, *part, features, last.shape), features), None
 
     for block in cascade:
-        shape, _ = lax.scan(functools.partial(stage, block), shape, (block.weights, block.biases))
-    return shape
+        first = Regressed(jnp.asarray(shape), jnp.zeros(block.weights.shape[-1]))
+        result, _ = lax.scan(functools.partial(stage, block), first, (block.weights, block.biases))
+        shape = result.shape
+    return result
 
 
 class _Sums(NamedTuple):

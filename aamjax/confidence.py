@@ -3,25 +3,19 @@
 import jax.numpy as jnp
 from jax import Array
 
-from aamjax.frame import Frame
 from aamjax.model import Reference
-from aamjax.numerics import Tensor
-from aamjax.pyramid import Pyramid
-from aamjax.warp import appearance
+from aamjax.numerics import Tensor, inner, stack
 
 
-def correlation(frame: Frame, template: Tensor, features: Tensor) -> Array:
-    """The correlation of two appearances over the mask: near 0 for clutter, and 0 if one is flat."""
+def likeness(reference: Reference, features: Tensor) -> Array:
+    """The features' correlation with the mean appearance: near 0 for clutter, and 0 if flat."""
+    frame = reference.frame
     mask = jnp.broadcast_to(frame.mask[..., None], frame.layout).ravel()
-    first, second = (x - mask * (jnp.sum(x) / jnp.sum(mask)) for x in (template, features))
-    spread = jnp.sqrt(jnp.sum(first**2) * jnp.sum(second**2))
-    return jnp.sum(first * second) / (spread + 1e-6 * jnp.sum(mask))
-
-
-def likeness(reference: Reference, pyramid: Pyramid, shape: Array) -> Array:
-    """The correlation of the image under a shape with the mean appearance."""
-    features = appearance(reference.frame, pyramid, shape)
-    return correlation(reference.frame, reference.template, features)
+    count = jnp.sum(mask)
+    template = reference.template - mask * (jnp.sum(reference.template) / count)
+    overlap, total = inner(stack([template, mask]), features)
+    spread = jnp.sum(template**2) * jnp.maximum(jnp.sum(features**2) - total**2 / count, 0)
+    return overlap / (jnp.sqrt(spread) + 1e-6 * count)
 
 
 def confidence(reference: Reference, likeness: Tensor) -> Array:

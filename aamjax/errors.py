@@ -2,4 +2,4 @@
 
 
 class InputError(ValueError):
-    """Input that cannot be used. The message names the cause and, where there is one, the remedy."""
+    """Input that cannot be used. The message names the cause and any remedy."""

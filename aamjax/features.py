@@ -1,8 +1,9 @@
 """Features: functions from a warped image, in 0..1, to a feature image.
 
 Both are (channels, height, width, tiles): a patch model has a tile for each patch, and a
-whole-object model has one. A feature may return fewer rows and columns than it gets, by dropping a border or by pooling, as
-long as its output stays centred on its input. Frames measure both and sample enough pixels.
+whole-object model has one. A feature may return fewer rows and columns than it gets, by dropping a
+border or by pooling, as long as its output stays centred on its input. Frames measure both, and
+sample enough pixels.
 """
 
 from collections.abc import Callable
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from aamjax.numerics import stored
+from aamjax.numerics import stack, stored
 
 Feature = Callable[[Array], Array]
 
@@ -52,24 +53,26 @@ class OrientationChannels:
     cell: int = 2
 
     def __call__(self, image: Array) -> Array:
-        gradients, length = _gradients(image)
-        # |g| max(cos, 0)^4 is the fourth power of a projection of g / |g|^(3/4).
-        root = lax.rsqrt(length + 0.01 * _FAINT)
-        x, y = stored(gradients * (root * jnp.sqrt(root)))
+        # |g| max(cos, 0)^4 is the fourth power of g's projection, over |g|^3.
+        x, y = stored(_slopes(image))
+        scale = stored(lax.rsqrt(x * x + y * y + (0.01 * _FAINT) ** 2) ** 3)
         angles = np.arange(8, dtype=np.float32)[:, None, None, None] * np.float32(np.pi / 4)
-        strength = jnp.maximum(np.cos(angles) * x + np.sin(angles) * y, 0) ** 4
+        strength = jnp.maximum(np.cos(angles) * x + np.sin(angles) * y, 0) ** 4 * scale
         pooled = _pooled(_pooled(strength, self.cell, 1), self.cell, 2)
         energy = stored(sum(channel**2 for channel in pooled))
         floor = 0.02 * jnp.mean(energy, (0, 1)) + _FAINT**2
         return jnp.sqrt(pooled * stored(lax.rsqrt(_blurred(energy) + floor)) + 1e-4)
 
 
-def _gradients(image: Array) -> tuple[Array, Array]:
-    """Central differences of the grey image, along x and y, and their length."""
+def _slopes(image: Array) -> tuple[Array, Array]:
+    """Central differences of the grey image, along x and y."""
     grey = intensity(image)[0]
-    x = 0.5 * (grey[1:-1, 2:] - grey[1:-1, :-2])
-    y = 0.5 * (grey[2:, 1:-1] - grey[:-2, 1:-1])
-    return jnp.stack([x, y]), jnp.sqrt(x * x + y * y + 1e-20)
+    return 0.5 * (grey[1:-1, 2:] - grey[1:-1, :-2]), 0.5 * (grey[2:, 1:-1] - grey[:-2, 1:-1])
+
+
+def _gradients(image: Array) -> tuple[Array, Array]:
+    x, y = _slopes(image)
+    return stack([x, y]), jnp.sqrt(x * x + y * y + 1e-20)
 
 
 def _pooled(image: Array, cell: int, axis: int) -> Array:

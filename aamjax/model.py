@@ -35,6 +35,7 @@ class Reference:
     """What a correct fit looks like, for `aamjax.confidence`.
 
     ``template`` is a mean appearance in ``frame``; ``typical`` is a good fit's correlation with it.
+    If there is a cascade, the frame is that of its last stage.
     """
 
     frame: Frame

@@ -1,9 +1,12 @@
 """Array conventions shared by every pure function."""
 
 import dataclasses
+import functools
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
@@ -31,18 +34,36 @@ def contract(left: Tensor, right: Tensor, axes: tuple[int, int] = (-1, 0)) -> Ar
 
 
 def inner(left: Tensor, right: Tensor) -> Array:
-    """Inner products along both last axes: ``left @ right.T`` with no transposed copy."""
+    """Inner products along both last axes: ``left @ right.T`` with no transposed copy.
+
+    Put a large matrix that a batch shares on the left: XLA repacks the right one at every call.
+    """
     return contract(left, right, (-1, -1))
 
 
 def take(array: Tensor, indices: Tensor, axis: int = 0) -> Array:
     """Gather along one axis. The caller guarantees that the indices are in range."""
     where = (slice(None),) * (axis % array.ndim) + (indices,)
-    return (
-        jax.numpy.asarray(array)
-        .at[where]
-        .get(mode="promise_in_bounds", wrap_negative_indices=False)
-    )
+    return jnp.asarray(array).at[where].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def stack(parts: Iterable[Tensor]) -> Array:
+    """`jnp.stack`, but under `vmap` the batch axis stays first, which saves a transposed copy."""
+    return jnp.concatenate([part[None] for part in parts])
+
+
+def in_turn(function: Callable[..., T]) -> Callable[..., T]:
+    """On a CPU, make `vmap` call ``function`` for one image after another.
+
+    Each image's intermediate arrays then stay in the core's cache. A GPU keeps the whole batch.
+    """
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> T:
+        on_cpu = jax.default_backend() == "cpu"
+        return (jax.custom_batching.sequential_vmap(function) if on_cpu else function)(*arguments)
+
+    return call
 
 
 def stored(value: T) -> T:

@@ -51,7 +51,7 @@ class Crop:
     @staticmethod
     def around(mean: np.ndarray, resolution: float, channels: int) -> "Crop":
         """A crop with room for a start that is well off the object."""
-        reach = abs(mean).max(0) + 0.35
+        reach = abs(mean).max(0) + 0.3
         width, height = 16 * np.ceil(2 * reach * resolution / 16).astype(int)
         return Crop(int(height), int(width), resolution, channels)
 

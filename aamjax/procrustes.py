@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from aamjax.shape import ShapeModel
 
@@ -23,9 +24,10 @@ class LearnedShapes(NamedTuple):
     reflected: np.ndarray
 
 
-def to_complex(points: np.ndarray) -> np.ndarray:
+def to_complex(points: ArrayLike) -> np.ndarray:
     """(..., 2) to x + iy."""
-    return points[..., 0] + 1j * points[..., 1]
+    array = np.asarray(points)
+    return array[..., 0] + 1j * array[..., 1]
 
 
 def to_points(values: np.ndarray) -> np.ndarray:
@@ -46,7 +48,7 @@ def robust_mean(values: np.ndarray) -> np.ndarray:
 
 
 def similarity(source: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Least-squares a and t, each (shapes, 1), for targets = a source + t. NaN points are unused."""
+    """Least-squares a and t, each (shapes, 1), for targets = a source + t. NaN is skipped."""
     present = ~np.isnan(targets + source)
     count = present.sum(-1, keepdims=True)
     source, targets = np.where(present, source, 0), np.where(present, targets, 0)

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from aamjax.numerics import Tensor, pytree, static, stored, take
+from aamjax.numerics import Tensor, pytree, stack, static, stored, take
 
 OCTAVES = 4
 
@@ -38,7 +38,7 @@ def sample(octave: Octave, x: Array, y: Array) -> Array:
     y = jnp.where(y > 0, jnp.minimum(y, octave.height - 1.001), 0)
     left, top = jnp.floor(x), jnp.floor(y)
     index = stored((top * octave.width + left).astype(jnp.int32))
-    words = stored(jnp.stack([take(channel, index) for channel in octave.words]))
+    words = stored(stack([take(channel, index) for channel in octave.words]))
     a, b, c, d = (((words >> shift) & 255).astype(jnp.float32) for shift in (0, 8, 16, 24))
     upper, lower = a + (x - left) * (b - a), c + (x - left) * (d - c)
     return (upper + (y - top) * (lower - upper)) * (1 / 255)

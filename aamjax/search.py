@@ -12,7 +12,7 @@ from aamjax.pyramid import Pyramid
 from aamjax.shape import compose, decompose, synthesise
 
 # Shift in x and y, and change of scale. Other detectors' boxes are more often loose than tight.
-_STARTS = np.float32(
+_STARTS = np.array(
     [
         [0, 0, 0],
         [0.12, 0, -0.15],
@@ -20,7 +20,8 @@ _STARTS = np.float32(
         [0, 0.12, -0.15],
         [0, -0.12, -0.15],
         [0, 0, 0.25],
-    ]
+    ],
+    np.float32,
 )
 
 
@@ -38,12 +39,12 @@ def search(
     ) -> tuple[tuple[Array, Array], None]:
         (best_shape, best_score), (change, last) = best, step
         pose = compose(decompose(rigid, jnp.where(last, best_shape, start)), change)
-        shape = regress(cascade, pyramid, synthesise(rigid, pose))
-        score = likeness(reference, pyramid, shape)
+        shape, features = regress(cascade, pyramid, synthesise(rigid, pose))
+        score = likeness(reference, features)
         better = last | (score > best_score)
         return (jnp.where(better, shape, best_shape), jnp.maximum(score, best_score)), None
 
-    changes = np.pad(_STARTS, ((0, 1), (0, 1)))
-    steps = changes, np.arange(len(changes)) == len(_STARTS)
+    changes = jnp.pad(_STARTS, ((0, 1), (0, 1)))
+    steps = changes, jnp.arange(len(changes)) == len(_STARTS)
     (shape, _), _ = lax.scan(attempt, (jnp.asarray(start), jnp.array(-jnp.inf)), steps)
     return shape

@@ -41,7 +41,9 @@ class _Sums(NamedTuple):
 def random_subspace(rng: np.random.Generator, components: int, size: int) -> Subspace:
     """A cold start for `refine_subspace`, which then needs about three passes."""
     basis = rng.standard_normal((components, size), np.float32) / np.float32(size**0.5)
-    return Subspace(np.zeros(size, np.float32), basis, np.ones(components, np.float32), np.ones(()))
+    return Subspace(
+        np.zeros(size, np.float32), basis, np.ones(components, np.float32), np.ones((), np.float32)
+    )
 
 
 def refine_subspace(guess: Subspace, batches: Iterable[tuple[Tensor, Tensor]]) -> Subspace:

@@ -1,17 +1,18 @@
 """The piecewise-affine warp, from an image to a frame, and its derivatives."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from aamjax.frame import Frame, Grid
-from aamjax.numerics import Tensor, inner, stored, take
+from aamjax.numerics import Tensor, in_turn, inner, stored, take
 from aamjax.pyramid import Pyramid, sample
 
 
 def anchors(frame: Frame, shape: Tensor) -> Array:
     """Where a shape puts the frame's anchors: (2, anchors, tiles)."""
     flat = frame.anchor_map.reshape(-1, shape.size)
-    return inner(shape.ravel(), flat).reshape(frame.anchor_map.shape[:3])
+    return inner(flat, shape.ravel()).reshape(frame.anchor_map.shape[:3])
 
 
 def positions(grid: Grid, anchors: Array) -> Array:
@@ -31,17 +32,18 @@ def warp(frame: Frame, pyramid: Pyramid, shape: Tensor) -> Array:
     return stored(sample(pyramid[frame.octave], x, y))
 
 
+@in_turn
 def appearance(frame: Frame, pyramid: Pyramid, shape: Tensor) -> Array:
     """a(p): features of the warped image, zero outside the mask, as one vector."""
     cells = frame.feature(warp(frame, pyramid, shape))
     return stored(stored(cells * frame.mask[..., None]).ravel())
 
 
-def interior(frame: Frame) -> Array:
-    """1 at each cell whose four neighbours are in the mask, as one vector."""
-    mask = jnp.pad(frame.mask, 1)
+def interior(frame: Frame) -> np.ndarray:
+    """1 at each cell whose four neighbours are in the mask, as one vector. Not for `jit`."""
+    mask = np.pad(frame.mask, 1)
     inside = mask[1:-1, 1:-1] * mask[:-2, 1:-1] * mask[2:, 1:-1] * mask[1:-1, :-2] * mask[1:-1, 2:]
-    return jnp.broadcast_to(inside[..., None], frame.layout[1:]).ravel()
+    return np.repeat(inside, frame.layout[-1])
 
 
 def gradients(frame: Frame, appearance: Array, interior: Tensor) -> tuple[Array, Array]:

@@ -158,7 +158,7 @@ def time_rules(
     chosen = np.resize(np.arange(len(images)), batch_size())
     shapes = as_shapes(starts, "starts", len(images))[chosen]
     transforms = model.crop.transforms(np.asarray(model.mean_shape), shapes)
-    crops, _ = cut_crops(model.crop, [images[index] for index in chosen], transforms)
+    crops, _ = cut_crops(model.crop, [images[index] for index in chosen.tolist()], transforms)
     batch = jax.device_put((Batched(build_pyramid, shared=0)(crops), to_crop(transforms, shapes)))
     inputs = {"batched": [batch] * 2 * cores()}
     if single:

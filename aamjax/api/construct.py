@@ -145,7 +145,7 @@ def _build(
 
     model = Model(mean, cascade, levels, reference, crop, known.placement, uses_boxes)
     shapes, labelled = in_images(state.shapes), labelled[:count]
-    fits = judged(shapes, confidence[:count], sizes[:count], ~usable[:count])
+    fits = judged(shapes.copy(), confidence[:count], sizes[:count], ~usable[:count])
     fits.shapes[labelled], fits.status[labelled] = shapes[labelled], "labelled"
     fits.confidence[labelled] = 1.0
     sample = crops[:: 1 + len(crops) // 500]

@@ -58,9 +58,10 @@ def judged(
     diverged: np.ndarray | bool = False,
 ) -> Fits:
     """Fits with their statuses, given their images' sizes. Unseen points lower the confidence."""
-    seen = ((shapes >= -0.5) & (shapes <= sizes[:, None] - 0.5)).all(2).mean(1)
-    unreadable = ~sizes.any(1)
+    x, y, width, height = shapes[..., 0] + 0.5, shapes[..., 1] + 0.5, sizes[:, :1], sizes[:, 1:]
+    seen = ((x >= 0) & (x <= width) & (y >= 0) & (y <= height)).mean(1)
+    unreadable: np.ndarray = sizes[:, 0] == 0
     faults = [unreadable, seen < 0.2, flat, np.broadcast_to(diverged, flat.shape)]
     status = np.select(faults, ["unreadable", "outside", "flat", "diverged"], "ok")
-    shapes = np.where(unreadable[:, None, None], np.nan, shapes)
+    shapes[unreadable] = np.nan
     return Fits(shapes, status, np.where(status == "ok", confidence * seen, 0.0))

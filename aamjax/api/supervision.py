@@ -70,7 +70,7 @@ def supervise(
         rows = _rows_among(labelled.images, labels, objects, corners)
         extra = np.flatnonzero(rows < 0)
         rows[extra] = len(objects) + np.arange(len(extra))
-        objects += [labelled.images[index] for index in extra]
+        objects += [labelled.images[index] for index in extra.tolist()]
         own = _optional_boxes(labelled.boxes, "labelled boxes", len(labels))
         corners = np.concatenate([corners, own[extra]])
         boxless = np.isnan(corners[rows]).all() and np.isnan(example_boxes).all()

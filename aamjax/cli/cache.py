@@ -10,7 +10,7 @@ _MOST_BYTES = 10**9
 
 
 def use_compilation_cache() -> None:
-    """Keep compiled programs between runs, in the user's cache folder unless JAX was told another."""
+    """Keep compiled programs between runs, in the user's cache folder unless JAX has one."""
     if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
         with contextlib.suppress(OSError):  # Without a home folder, every run compiles.
             folder = platformdirs.user_cache_dir("aamjax", ensure_exists=True)

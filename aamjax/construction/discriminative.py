@@ -172,5 +172,5 @@ def _shaken_one(
 
 _shaken = Batched(_shaken_one, shared=1)
 _advance = Batched(advance, shared=3)
-_regress = Batched(regress, shared=1)
+_regress = Batched(lambda *arguments: regress(*arguments).shape, shared=1)
 _search = Batched(search, shared=2)

@@ -17,7 +17,6 @@ from aamjax.model import Level
 from aamjax.numerics import Tensor
 from aamjax.procrustes import poses, robust_mean, to_complex, to_points
 from aamjax.pyramid import Pyramid
-from aamjax.shape import Parameters
 from aamjax.subspace import Subspace, random_subspace, refine_subspace
 
 _SPARE_COMPONENTS = 10
@@ -72,7 +71,7 @@ def without_drift(population: Population, shapes: np.ndarray) -> np.ndarray:
     scale = np.exp(to_complex(robust_mean(to_points(np.log(a / a_start)))))
     shift = to_complex(robust_mean(to_points(to_complex(centre - start_centre) / a)))
     recentred = (to_points(a / scale), centre - to_points(a * shift), weights - weights.mean(0))
-    return shapes_of(model, Parameters(*recentred))
+    return shapes_of(model, *recentred)
 
 
 def without_offset(

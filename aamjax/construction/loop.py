@@ -103,7 +103,7 @@ class Builder:
             # Recentring ties shapes to their boxes and labels would tie them to another place,
             # which splits them into two camps. An `Anchor` brings the labels in afterwards.
             alone = stage.recentre and learn.any()
-            weights = np.float32(learn) if alone else population.weights(learn)
+            weights = learn.astype(np.float32) if alone else population.weights(learn)
             subspace, state = self._appearance(plan, state, weights, rng)
             level = self._level(plan, subspace, padded=True)
             fits = fit_objects(population, level, stage.priors, state.shapes, update)
@@ -116,7 +116,7 @@ class Builder:
 
     def _anchor(self, stage: Anchor, state: State, rng: np.random.Generator) -> State:
         population, labelled = self._population, self._population.labelled
-        subspace, _ = self._appearance(stage.level, state, np.float32(~labelled), rng)
+        subspace, _ = self._appearance(stage.level, state, (~labelled).astype(np.float32), rng)
         level = self._level(stage.level, subspace, padded=True)
         fits, _ = fit_objects(population, level, True, state.shapes, labelled)
         shapes, mean = state.shapes.copy(), population.shape_model.mean
@@ -164,7 +164,7 @@ class Builder:
             self._population.frame(plan.view),
             self._population.shape_model.truncated(plan.modes, modes),
             subspace.truncated(self._components(plan), components),
-            np.float32(plan.prior_weight),
+            np.array(plan.prior_weight, np.float32),
             plan.iterations,
             plan.after_cascade,
         )

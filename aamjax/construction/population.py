@@ -2,13 +2,15 @@
 
 import zlib
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from aamjax.batching import Batched, batch_size, in_threads, padded_batches
 from aamjax.frame import Frame, View, build_frame
+from aamjax.numerics import Tensor
 from aamjax.placement import Crop
 from aamjax.pyramid import Pyramid, build_pyramid
 from aamjax.shape import Parameters, ShapeModel, decompose, synthesise
@@ -79,7 +81,7 @@ class Population:
 
         return in_threads(run, padded_batches(np.flatnonzero(weights), batch_size()))
 
-    def gather(self, function: Callable[[Pyramid, np.ndarray], R], chosen: np.ndarray) -> R:
+    def gather(self, function: Callable[[Pyramid, np.ndarray], Any], chosen: np.ndarray) -> Any:
         """``function(pyramids, indices)`` for the chosen objects, joined into host arrays."""
         parts = self.each_batch(lambda pyramids, indices, _: function(pyramids, indices), chosen)
         return _joined(list(parts), int(np.count_nonzero(chosen)))
@@ -91,11 +93,13 @@ def parameters_of(model: ShapeModel, shapes: np.ndarray) -> Parameters:
     return _joined([_decompose(model, shapes[batch]) for batch, _ in batches], len(shapes))
 
 
-def shapes_of(model: ShapeModel, parameters: Parameters) -> np.ndarray:
+def shapes_of(model: ShapeModel, *parameters: Tensor) -> np.ndarray:
     """The inverse of `parameters_of`."""
-    count = len(parameters.turn)
+    count = len(parameters[0])
     batches = padded_batches(np.arange(count), batch_size())
-    parts = [Parameters(*(np.float32(x[batch]) for x in parameters)) for batch, _ in batches]
+    parts = [
+        Parameters(*(jnp.asarray(x[batch], np.float32) for x in parameters)) for batch, _ in batches
+    ]
     return _joined([_synthesise(model, part) for part in parts], count)
 
 

@@ -1,15 +1,17 @@
 """Calibrating the confidence on the shapes that a model is built from."""
 
+import functools
+
 import numpy as np
 
 from aamjax.batching import Batched
-from aamjax.confidence import confidence, correlation
+from aamjax.confidence import confidence, likeness
 from aamjax.construction.population import Population, features_of
 from aamjax.frame import Frame
 from aamjax.model import Reference
 from aamjax.pyramid import Pyramid
 
-_correlations = Batched(correlation, shared=2)
+_likeness = Batched(likeness, shared=1)
 
 
 def learn_reference(
@@ -20,12 +22,12 @@ def learn_reference(
     def total(pyramids: Pyramid, indices: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.einsum("i,ij->j", weights, features_of(frame, pyramids, shapes[indices]))
 
-    def likeness(pyramids: Pyramid, indices: np.ndarray) -> np.ndarray:
-        features = features_of(frame, pyramids, shapes[indices])
-        return np.asarray(_correlations(frame, template, features))
+    def score(pyramids: Pyramid, indices: np.ndarray) -> np.ndarray:
+        return np.asarray(_likeness(raw, features_of(frame, pyramids, shapes[indices])))
 
-    shares = np.float32(chosen / np.count_nonzero(chosen))
-    template = np.asarray(sum(population.each_batch(total, shares)))
-    correlations = population.gather(likeness, chosen)
-    reference = Reference(frame, template, np.float32(max(np.median(correlations), 1e-3)))
-    return reference, np.asarray(confidence(reference, correlations))
+    shares = (chosen / np.count_nonzero(chosen)).astype(np.float32)
+    template = functools.reduce(np.add, population.each_batch(total, shares))
+    raw = Reference(frame, template, np.ones((), np.float32))
+    scores = population.gather(score, chosen)
+    reference = Reference(frame, template, np.array(max(np.median(scores), 1e-3), np.float32))
+    return reference, np.asarray(confidence(reference, scores))

@@ -18,6 +18,7 @@ from aamjax.model import Model, Reference
 from aamjax.numerics import Tensor, pytree, static
 from aamjax.pyramid import build_pyramid
 from aamjax.search import search
+from aamjax.warp import appearance
 
 Use = Literal["both", "cascade", "generative"]
 
@@ -70,7 +71,7 @@ def make_fitter(
     if not known:
         known["arrays"] = jax.device_put((model.cascade, model.reference))
     cascade, reference = known["arrays"]
-    problems = ()
+    problems: tuple[Problem, ...] = ()
     if use != "cascade":
         key = (use, algorithm.variant, algorithm.forward, algorithm.priors, algorithm.robust)
         latest, problems = known.get("problems", (None, ()))
@@ -85,15 +86,19 @@ def make_fitter(
 def fit_crop(fitter: Fitter, crop: Tensor, start: Tensor) -> CropFit:
     """Fit a uint8 crop, (channels, height, width), from a shape in its coordinates."""
     pyramid = build_pyramid(crop)
-    if fitter.cascade and fitter.problems:
-        shape = search(fitter.cascade, fitter.reference, pyramid, start)
-    else:
-        shape = regress(fitter.cascade, pyramid, jnp.asarray(start))
+    reference, shape = fitter.reference, jnp.asarray(start)
+    if not fitter.problems:
+        shape, features = regress(fitter.cascade, pyramid, shape)
+        return CropFit(
+            shape, jnp.array(False), confidence(reference, likeness(reference, features)), None
+        )
+    if fitter.cascade:
+        shape = search(fitter.cascade, reference, pyramid, shape)
     diverged, histories = jnp.array(False), []
     for problem in fitter.problems:
         fit = fit_level(problem, fitter.rule, pyramid, shape, fitter.iterations, fitter.history)
         shape, diverged = fit.shape, diverged | fit.diverged
         histories.append(fit.history)
     history = jax.tree.map(lambda *x: jnp.concatenate(x), *histories) if fitter.history else None
-    score = confidence(fitter.reference, likeness(fitter.reference, pyramid, shape))
+    score = confidence(reference, likeness(reference, appearance(reference.frame, pyramid, shape)))
     return CropFit(shape, diverged, score, history)

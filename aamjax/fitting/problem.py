@@ -11,7 +11,7 @@ from aamjax.fitting.hessian import Mesh, group_cells
 from aamjax.fitting.robust import RobustWeight
 from aamjax.fitting.variants import Variant
 from aamjax.model import Level
-from aamjax.numerics import Tensor, contract, inner, pytree, static
+from aamjax.numerics import Tensor, contract, inner, pytree, stack, static
 from aamjax.shape import basis
 from aamjax.warp import anchors, gradients, interior, positions
 
@@ -39,7 +39,7 @@ class Tables:
     interior: Array
     motion: Array
     motion_squared: Array
-    end_motion: Array
+    end_motion: tuple[Array, Array]
     noise: Array
     appearance_precision: Array
     reference_diagonal: Array
@@ -63,12 +63,13 @@ class Problem:
 
 def prepare(level: Level, algorithm: Algorithm) -> Problem:
     """Do a level's set-up, outside `jit`. One problem serves any number of images and any rule."""
-    mesh = jax.device_put(group_cells(level.frame))
+    level, inside = jax.device_put(level), interior(level.frame)
+    mesh = jax.device_put(group_cells(level.frame, inside))
     variant, forward, priors = algorithm.variant, algorithm.forward, algorithm.priors
     precomputable = variant.coupled and not forward and algorithm.robust is None
     constant = precomputable and variant.fixed_template and not variant.joint
-    tables = _tables(level, mesh.ends, priors, constant, precomputable and not constant)
-    return Problem(jax.device_put(level), mesh, tables, variant, forward, priors, algorithm.robust)
+    tables = _tables(level, inside, mesh.ends, priors, constant, precomputable and not constant)
+    return Problem(level, mesh, tables, variant, forward, priors, algorithm.robust)
 
 
 def steepest_descent_images(motion: Tensor, slopes: tuple[Array, Array]) -> Array:
@@ -80,7 +81,7 @@ def steepest_descent_images(motion: Tensor, slopes: tuple[Array, Array]) -> Arra
 def structure_tensor(slopes: tuple[Array, Array]) -> Array:
     """The slopes' products xx, xy and yy, summed over channels: (3, N)."""
     x, y = slopes
-    return jnp.stack([channel_sum(x * x), channel_sum(x * y), channel_sum(y * y)])
+    return stack([channel_sum(x * x), channel_sum(x * y), channel_sum(y * y)])
 
 
 def channel_sum(values: Array) -> Array:
@@ -88,8 +89,10 @@ def channel_sum(values: Array) -> Array:
     return functools.reduce(jnp.add, values)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3, 4))
-def _tables(level: Level, ends: Array, priors: bool, constant: bool, coupled: bool) -> Tables:
+@functools.partial(jax.jit, static_argnums=(3, 4, 5))
+def _tables(
+    level: Level, inside: Array, ends: Array, priors: bool, constant: bool, coupled: bool
+) -> Tables:
     frame, subspace = level.frame, level.appearance
     anchor_motion = jax.vmap(lambda mode: anchors(frame, mode))(basis(level.shape_model))
     count = len(anchor_motion)
@@ -97,14 +100,12 @@ def _tables(level: Level, ends: Array, priors: bool, constant: bool, coupled: bo
     motion = motion.reshape(count, 2, -1)
     x, y = motion[:, 0], motion[:, 1]
     squared = jnp.stack([x * x, 2 * x * y, y * y], 1)
-    end_motion = anchor_motion.reshape(count, 2, -1)[:, :, ends].transpose(2, 1, 3, 0)
+    near, far = (anchor_motion.reshape(count, 2, -1)[:, :, end] for end in ends)
+    end_motion = near.reshape(count, -1).T, far.swapaxes(0, 1)
 
-    mask, inside = (
-        jnp.broadcast_to(frame.mask[..., None], frame.layout[1:]).ravel(),
-        interior(frame),
-    )
-    noise = subspace.residual / (frame.channels * jnp.sum(mask))
-    precision = priors * noise / subspace.variances
+    mask = jnp.broadcast_to(frame.mask[..., None], frame.layout[1:]).ravel()
+    noise = jnp.asarray(subspace.residual) / (frame.channels * jnp.sum(mask))
+    precision = noise / subspace.variances * priors
     mean_slopes = gradients(frame, jnp.asarray(subspace.mean), inside)
     diagonal = inner(squared.reshape(count, -1), structure_tensor(mean_slopes).ravel())
 

@@ -12,6 +12,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.tree_util import Partial
 
+from aamjax.numerics import in_turn
+
 if TYPE_CHECKING:
     import optax
 
@@ -48,16 +50,11 @@ class StepRule(NamedTuple):
     step: Callable[[System, Any], tuple[Array, Any]]
 
 
+@in_turn  # Which also lets batches run side by side: see `batching.Batched`.
 def solve_positive(matrix: Array, vector: Array) -> Array:
     """Solve by Cholesky. A matrix that is not positive definite gives NaN."""
-
-    def solve(matrix: Array, vector: Array) -> Array:
-        factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
-        return jax.scipy.linalg.cho_solve((factor, True), vector)
-
-    # A CPU solves a batch's systems in turn, which lets batches run side by side: see `Batched`.
-    on_cpu = jax.default_backend() == "cpu"
-    return (jax.custom_batching.sequential_vmap(solve) if on_cpu else solve)(matrix, vector)
+    factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+    return jax.scipy.linalg.cho_solve((factor, True), vector)
 
 
 def gauss_newton() -> StepRule:

@@ -16,7 +16,7 @@ from aamjax.fitting.hessian import shape_hessian
 from aamjax.fitting.problem import Problem, channel_sum, steepest_descent_images, structure_tensor
 from aamjax.fitting.robust import cell_weights
 from aamjax.fitting.rules import solve_positive
-from aamjax.numerics import contract, inner, stored
+from aamjax.numerics import contract, in_turn, inner, stack, stored
 from aamjax.pyramid import Pyramid
 from aamjax.shape import SIMILARITY, Parameters, compose, synthesise
 from aamjax.warp import appearance, gradients
@@ -41,8 +41,20 @@ def observe(problem: Problem, pyramid: Pyramid, shape: Parameters) -> Array:
 def project(problem: Problem, features: Array) -> Array:
     """The most probable appearance parameters (Antonakos and Zafeiriou, Eq. 4)."""
     subspace = problem.level.appearance
-    coefficients = stored(inner(stored(features - subspace.mean), subspace.basis))
+    coefficients = stored(inner(subspace.basis, stored(features - subspace.mean)))
     return coefficients / (1 + problem.tables.appearance_precision)
+
+
+@in_turn
+def _dense_hessian(
+    motion: Array, basis: Array, slopes: tuple[Array, Array], weights: Array | None
+) -> Array:
+    """The poster's H = sum of SD' SD over all n + m steepest-descent images."""
+    images = jnp.concatenate([steepest_descent_images(motion, slopes), -basis])
+    if weights is not None:
+        images *= jnp.tile(jnp.sqrt(weights), len(slopes[0]))
+    images = stored(images)
+    return inner(images, images)
 
 
 class AppearanceSystem:
@@ -91,11 +103,11 @@ class AppearanceSystem:
         tables = self._tables
         if tables.projected is not None:
             centred = stored(self._features - self._problem.level.appearance.mean)
-            shape = inner(centred, tables.projected)
+            shape = inner(tables.projected, centred)
         else:
             error = self._by_cell(self._weighted(self._residual))
-            force = stored(jnp.stack([channel_sum(slope * error) for slope in self._slopes]))
-            shape = inner(force.ravel(), tables.motion.reshape(self._count, -1))
+            force = stored(stack([channel_sum(slope * error) for slope in self._slopes]))
+            shape = inner(tables.motion.reshape(self._count, -1), force.ravel())
         weights = jnp.pad(self.estimate.shape.weights, (SIMILARITY, 0))
         shape = stored(shape) + self._shape_precision * weights
         return self._joined(
@@ -107,15 +119,14 @@ class AppearanceSystem:
             return self._reduced_hessian(1 + self._tables.appearance_precision) + jnp.diag(
                 self._prior()
             )
-        images = steepest_descent_images(self._tables.motion, self._slopes)
-        images = stored(jnp.concatenate([images, -self._basis]))
-        return stored(inner(self._weighted(images), images)) + jnp.diag(self._prior())
+        dense = _dense_hessian(self._tables.motion, self._basis, self._slopes, self._weights)
+        return dense + jnp.diag(self._prior())
 
     def hessian_diagonal(self) -> Array:
         tables = self._tables
         if tables.projected_hessian is not None:
             return jnp.diagonal(tables.projected_hessian) + self._prior()
-        shape = inner(self._tensor().ravel(), tables.motion_squared.reshape(self._count, -1))
+        shape = inner(tables.motion_squared.reshape(self._count, -1), self._tensor().ravel())
         if self._eliminates():
             shape -= jnp.sum(self._coupling() ** 2 / (1 + tables.appearance_precision), 1)
         return self._joined(stored(shape), jnp.ones(len(self._basis))) + self._prior()
@@ -133,7 +144,7 @@ class AppearanceSystem:
         if self._joint:
             change -= stored(contract(direction[self._count :], self._basis))
         if self._eliminates():
-            absorbed = stored(inner(stored(self._weighted(change)), self._basis))
+            absorbed = stored(inner(self._basis, stored(self._weighted(change))))
             prior -= jnp.sum(absorbed**2 / (1 + tables.appearance_precision))
         return self._energy(change) + prior
 
@@ -176,7 +187,7 @@ class AppearanceSystem:
         return coefficients - gradient / (1 + self._tables.appearance_precision)
 
     def _appearance_gradient(self, residual: Array, coefficients: Array) -> Array:
-        overlap = stored(inner(stored(self._weighted(residual)), self._basis))
+        overlap = stored(inner(self._basis, stored(self._weighted(residual))))
         return self._tables.appearance_precision * coefficients - overlap
 
     def _coupling(self) -> Array:
@@ -193,7 +204,7 @@ class AppearanceSystem:
         """J'WJ, less what the appearance absorbs if its diagonal block is ``block``."""
         if self._tables.projected_hessian is not None:
             return self._tables.projected_hessian
-        hessian = shape_hessian(self._problem.mesh, self._tables.end_motion, self._tensor())
+        hessian = shape_hessian(self._problem.mesh, *self._tables.end_motion, self._tensor())
         if not self._problem.variant.coupled:
             return hessian
         coupling = self._coupling() if coupling is None else coupling

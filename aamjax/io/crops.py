@@ -24,14 +24,15 @@ def cut_crops(
     """
     crops = np.zeros((len(images), crop.channels, crop.height, crop.width), np.uint8)
     sizes = np.zeros((len(images), 2))
-    scales = np.hypot(transforms[:, 0, 0], transforms[:, 1, 0])
+    scales = np.hypot(transforms[:, 0, 0], transforms[:, 1, 0]).tolist()
+    transforms = np.concatenate([transforms, np.tile([0, 0, 1], (len(images), 1, 1))], 1)
     start = 0
     while start < len(images):
         image, end = images[start], start + 1
         while end < len(images) and images[end] is image:
             end += 1
         try:
-            decoded = decode(image, crop.channels == 3, max(1.0, scales[start:end].min()))
+            decoded = decode(image, crop.channels == 3, max(1.0, min(scales[start:end])))
             for index in range(start, end):
                 _cut(decoded, transforms[index], crops[index])
             sizes[start:end] = decoded.size
@@ -67,14 +68,13 @@ def store_crops(
 
 def is_flat(crops: np.ndarray) -> np.ndarray:
     """Which crops have no contrast at all."""
-    return (np.ptp(crops, axis=(2, 3)) <= 1).all(1)
+    return np.ptp(crops.reshape(*crops.shape[:2], -1), axis=2).max(1) <= 1
 
 
 def _cut(decoded: Decoded, transform: np.ndarray, out: np.ndarray) -> None:
     channels, height, width = out.shape
     pixels = decoded.pixels
-    to_pixels = decoded.from_viewed[:, :2] @ transform
-    to_pixels[:, 2] += decoded.from_viewed[:, 2]
+    to_pixels = decoded.from_viewed @ transform
 
     # Bilinear sampling would alias a large object, so its region is first averaged down.
     factor = round(abs(complex(to_pixels[0, 0], to_pixels[1, 0])))
@@ -94,7 +94,6 @@ def _cut(decoded: Decoded, transform: np.ndarray, out: np.ndarray) -> None:
         to_pixels = rescaling(1 / factor) @ to_pixels
 
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    warped = cv2.warpAffine(
-        pixels, to_pixels[:2], (width, height), None, flags, cv2.BORDER_REPLICATE
-    )
-    out[:] = warped if warped.ndim == 2 else warped.transpose(2, 0, 1)
+    for channel, plane in enumerate(out):
+        source = pixels if pixels.ndim == 2 else pixels[..., channel]
+        cv2.warpAffine(source, to_pixels[:2], (width, height), plane, flags, cv2.BORDER_REPLICATE)

@@ -13,7 +13,9 @@ from aamjax.errors import InputError
 ImageSource = np.ndarray | str | os.PathLike[str]
 """A file, or an array of (height, width) or (height, width, channels)."""
 
-SUFFIXES = frozenset([".bmp", ".gif", ".jp2", ".jpeg", ".jpg", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"])
+SUFFIXES = frozenset(
+    {".bmp", ".gif", ".jp2", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+)
 MAX_PIXELS = 175_000_000
 
 # For each EXIF orientation: whether the axes swap, and whether the stored x and y are reversed.
@@ -26,6 +28,7 @@ _ORIENTATIONS = {
     7: (True, True, True),
     8: (True, True, False),
 }
+_IDENTITY = np.eye(3)
 _FAILURES = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 
 
@@ -65,7 +68,7 @@ def decode(source: ImageSource, colour: bool = False, reduction: float = 1.0) ->
     """An image's pixels. A JPEG is reduced while it is decoded, by at most ``reduction``."""
     if not isinstance(source, str | os.PathLike):
         pixels = _eight_bit(_checked(source))
-        return Decoded(pixels, np.eye(3), (pixels.shape[1], pixels.shape[0]))
+        return Decoded(pixels, _IDENTITY, (pixels.shape[1], pixels.shape[0]))
     try:
         with Image.open(source) as image:
             return _decode(image, "RGB" if colour else "L", reduction)

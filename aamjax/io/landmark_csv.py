@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,7 +50,7 @@ def write_landmark_csv(
     path: str | Path,
     names: Sequence[str],
     shapes: np.ndarray,
-    status: Sequence[str],
+    status: Iterable[str],
     confidence: np.ndarray,
 ) -> None:
     """Write one row an object. Labels keep all their digits; fits get a thousandth of a pixel."""

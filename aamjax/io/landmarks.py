@@ -50,7 +50,7 @@ def read_landmarks(path: str | Path) -> Landmarks:
     for _, shape, place in found:
         if len(shape) != usual:
             raise InputError(
-                f"{place} has {len(shape)} points, but the others have {usual}. Correct or remove it."
+                f"{place} has {len(shape)} points, and the rest {usual}. Correct or remove it."
             )
         if fault := shape_fault(shape):
             raise InputError(f"{place}: {fault}. Correct or remove it.")
@@ -99,9 +99,7 @@ def _read_one(file: Path, images: NameIndex) -> tuple[str, np.ndarray]:
         return images.names[beside[0]] if beside else file.stem, read_pts(file)
     fractions, host = read_asf(file)
     if not (beside := beside or images.find(host)):
-        raise InputError(
-            f"{file} holds fractions of an image's size, but its image is not beside it. Put it there."
-        )
+        raise InputError(f"{file} holds fractions of its image's size. Put that image beside it.")
     name = images.names[beside[0]]
     # Fractions are measured from the picture's edge, which is half a pixel before the first centre.
     return name, fractions * image_size(file.parent / name) - 0.5

@@ -57,17 +57,16 @@ _DAMAGE = (
 
 
 def save_model(model: Model, path: str | Path) -> None:
-    """Write a model. Of a feature of your own, only its name and its response to a test are kept."""
+    """Write a model. A feature of your own is kept as its name and its response to a pattern."""
     arrays: dict[str, np.ndarray] = {}
 
     def encode(value: Any) -> Any:
         if isinstance(value, np.ndarray | np.generic | jax.Array):
             array = np.asarray(value, order="C")
-            name = hashlib.sha1(repr((array.shape, array.dtype)).encode() + array.tobytes())
-            arrays[name.hexdigest()] = (
-                array  # Named by content, so that shared arrays are kept once.
-            )
-            return {"array": name.hexdigest()}
+            # Named by content, so that arrays which levels share are kept once.
+            digest = hashlib.sha1(repr((array.shape, array.dtype)).encode() + array.tobytes())
+            arrays[digest.hexdigest()] = array
+            return {"array": digest.hexdigest()}
         if kind := next((name for name, cls in _TYPES.items() if type(value) is cls), None):
             names = getattr(value, "_fields", None) or [f.name for f in dataclasses.fields(value)]
             return {"type": kind, "fields": {name: encode(getattr(value, name)) for name in names}}

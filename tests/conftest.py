@@ -1,0 +1,70 @@
+"""Small generated data, and one small model, shared by the whole suite."""
+
+from pathlib import Path
+
+import hypothesis
+import numpy as np
+import pytest
+
+import aamjax
+from aamjax.frame import build_frame
+from aamjax.io.crops import cut_crops
+from aamjax.placement import to_crop
+from aamjax.procrustes import learn_shape_model
+from tests.helpers import SMALL
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=25, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    """Commands under test must not fill the user's own compilation cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the research data is not beside the checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def fish():
+    return aamjax.synthetic.generate(64, seed=1, wrong_boxes=0)
+
+
+@pytest.fixture(scope="session")
+def new_fish():
+    return aamjax.synthetic.generate(16, seed=2, wrong_boxes=0)
+
+
+@pytest.fixture(scope="session")
+def shape_model(fish):
+    return learn_shape_model(fish.shapes).model.truncated(8)
+
+
+@pytest.fixture(scope="session")
+def model(fish):
+    return aamjax.train(*fish, recipe=SMALL)
+
+
+@pytest.fixture(scope="session", params=["whole", "patches"])
+def frame(request, shape_model):
+    feature = aamjax.features.soft_gradients
+    view = aamjax.Whole(30, feature) if request.param == "whole" else aamjax.Patches(30, feature, 6)
+    return build_frame(view, shape_model.mean, 30)
+
+
+@pytest.fixture(scope="session")
+def crops(model, new_fish):
+    """Crops of the new fish, with their true shapes in the crops."""
+    transforms = model.crop.transforms(np.asarray(model.mean_shape), new_fish.shapes)
+    pixels, _ = cut_crops(model.crop, new_fish.images, transforms)
+    return pixels, to_crop(transforms, new_fish.shapes)

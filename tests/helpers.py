@@ -1,0 +1,34 @@
+import numpy as np
+
+import aamjax
+from aamjax import Align, Anchor, CascadePlan, LevelPlan, Patches, Regress, RegressionPlan, Whole
+from aamjax.features import OrientationChannels, soft_gradients
+from aamjax.procrustes import to_complex, to_points
+
+_COARSE = Whole(28, soft_gradients)
+_CASCADE = CascadePlan((RegressionPlan(Whole(20, OrientationChannels(2)), 8, (0.02,) * 4),), 600)
+
+SMALL = aamjax.Recipe(
+    stages=(
+        Align(LevelPlan(_COARSE, 0, 0), 2, recentre=True),
+        Align(LevelPlan(_COARSE, 6, 6), 4, recentre=True),
+        Anchor(LevelPlan(_COARSE, 6, 6)),
+        Regress(_CASCADE),
+        Align(LevelPlan(_COARSE, 10, 8), 2),
+    ),
+    cascade=_CASCADE,
+    levels=(LevelPlan(Patches(56, soft_gradients, 10), 12, 8),),
+    resolution=56,
+)
+"""A recipe with every kind of stage, which runs in seconds."""
+
+
+def error(shapes, truth):
+    return aamjax.evaluate(shapes, truth).mean
+
+
+def moved(shapes, turn=1.0, shift=0j):
+    """Shapes scaled and turned about their own centres, and shifted."""
+    points = to_complex(np.asarray(shapes, float))
+    centre = points.mean(-1, keepdims=True)
+    return to_points(centre + turn * (points - centre) + shift).astype(np.float32)

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from aamjax import InputError, evaluate, metrics
+
+TRUTH = np.array([[[0, 0], [30, 0], [30, 10], [0, 10]]], float)
+
+
+def test_the_error_is_mean_distance_over_mean_side():
+    assert evaluate(TRUTH + np.array([3, 4]), TRUTH).mean == pytest.approx(5 / 20)
+
+
+def test_missing_and_unchosen_points_do_not_count():
+    fitted, truth = TRUTH.copy(), TRUTH.copy()
+    fitted[0, 0] += 99
+    assert evaluate(fitted, truth, points=[1, 2]).mean == 0
+    truth[0, 0] = np.nan
+    assert evaluate(fitted, truth).mean == 0
+
+
+def test_fits_without_coordinates_are_counted_apart():
+    result = evaluate(np.concatenate([TRUTH, TRUTH * np.nan]), np.concatenate([TRUTH, TRUTH]))
+    assert (result.count, result.unfitted) == (1, 1)
+
+
+def test_shapes_of_different_sizes_are_refused():
+    with pytest.raises(InputError, match="shaped"):
+        evaluate(TRUTH[:, :3], TRUTH)
+
+
+def test_covariances_are_pooled_over_images_about_each_images_mean():
+    spread = np.array([[2, 0], [-2, 0], [0, 1], [0, -1]], float)[:, None]
+    truth = metrics.consensus(np.stack([spread + 100, spread - 7]))
+    assert_allclose(truth.means[:, 0], [[100, 100], [-7, -7]])
+    assert_allclose(truth.covariances[0], np.diag([16, 4]) / 6)
+    errors = metrics.mahalanobis_errors(truth.means + np.array([[[4, 0]], [[0, 4]]]), truth)
+    assert_allclose(errors, [6**0.5, 24**0.5])

@@ -1,0 +1,92 @@
+import chex
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import ndimage
+
+from aamjax import Patches, Whole, features
+from aamjax.frame import build_frame
+from aamjax.pyramid import build_pyramid, sample
+from aamjax.warp import anchors, appearance, gradients, interior, positions, warp
+from tests.helpers import moved
+
+IMAGE = np.random.default_rng(0).integers(0, 256, (2, 80, 96), np.uint8)
+
+
+def test_sampling_matches_scipy_inside_and_beyond_the_edge():
+    x, y = np.random.default_rng(1).uniform(-10, 105, (2, 500)).astype("f")
+    expected = [ndimage.map_coordinates(c / 255, [y, x], order=1, mode="nearest") for c in IMAGE]
+    assert_allclose(sample(build_pyramid(IMAGE)[0], x, y), expected, atol=2e-3)
+
+
+def test_wild_positions_stay_inside_the_image():
+    wild = np.float32([np.nan, np.inf, -np.inf, 1e30])
+    assert np.isfinite(sample(build_pyramid(IMAGE)[0], wild, wild[::-1])).all()
+
+
+def test_an_octave_is_the_filtered_and_halved_image():
+    kernel = np.outer([1, 3, 3, 1], [1, 3, 3, 1]) / 64
+    expected = ndimage.correlate(IMAGE[0] / 255, kernel, mode="nearest", origin=-1)[::2, ::2]
+    y, x = np.float32(np.mgrid[:40, :48])
+    assert_allclose(sample(build_pyramid(IMAGE)[1], x, y)[0], expected, atol=3e-3)
+
+
+@pytest.mark.parametrize("octave", range(3))
+def test_every_octave_puts_a_ramp_in_the_same_place(shape_model, octave):
+    frame = build_frame(Whole(16, features.intensity), shape_model.mean, 16 * 2**octave)
+    ramp = np.broadcast_to(np.arange(200, dtype=np.uint8), (1, 160, 200))
+    shape = shape_model.mean * 64 + np.float32([100, 80])
+    x, _ = positions(frame.pixels, anchors(frame, shape))
+    assert frame.octave == octave
+    assert_allclose(warp(frame, build_pyramid(ramp), shape)[0] * 255, x, atol=1.01)
+
+
+def test_the_mean_shape_warps_to_a_regular_lattice(frame, shape_model):
+    x, y = positions(frame.pixels, anchors(frame, shape_model.mean * 30))
+    assert_allclose(np.diff(x, axis=1), 1, atol=1e-3)
+    assert_allclose(np.diff(y, axis=0), 1, atol=1e-3)
+    assert_allclose(np.diff(x, axis=0), 0, atol=1e-3)
+
+
+def test_positions_follow_a_similarity_of_the_shape(frame, fish):
+    shape = np.float32(fish.shapes[0] - fish.shapes[0].mean(0))
+    x, y = positions(frame.pixels, anchors(frame, shape))
+    u, v = positions(frame.pixels, anchors(frame, moved(shape, 0.6 + 0.9j, 5 - 7j)))
+    assert_allclose(u + 1j * v, (0.6 + 0.9j) * (x + 1j * y) + (5 - 7j), atol=5e-3)
+
+
+def test_each_patch_is_centred_on_its_landmark(shape_model, fish):
+    frame = build_frame(Patches(30, features.intensity, 5), shape_model.mean, 30)
+    grid = positions(frame.cells, anchors(frame, np.float32(fish.shapes[3])))
+    assert_allclose(grid[:, 2, 2].T, fish.shapes[3], atol=1e-3)
+
+
+def test_appearance_agrees_under_jit_and_vmap(frame, shape_model):
+    shapes = np.stack([shape_model.mean * 30 + offset for offset in (35, 40, 45)])
+    pyramid = build_pyramid(IMAGE)
+    plain = np.stack([appearance(frame, pyramid, shape) for shape in shapes])
+    batched = jax.jit(jax.vmap(appearance, (None, None, 0)))(frame, pyramid, shapes)
+    chex.assert_trees_all_close(batched, plain, atol=1e-3)
+
+
+def test_the_masks_edge_has_no_gradient(frame):
+    flat = np.broadcast_to(frame.mask[..., None], frame.layout).ravel()
+    assert not np.any(gradients(frame, flat, interior(frame)))
+
+
+@pytest.mark.parametrize(
+    "points",
+    [
+        [[0, 0], [1, 0], [0, 1]],
+        [[0, 0], [1, 0], [1, 0], [0.5, 0], [0.5, 1e-9], [0, 1]],
+        [[0, 0], [1, 0], [2, 0]],
+    ],
+    ids=["three", "coincident", "collinear"],
+)
+def test_degenerate_shapes_get_a_valid_mesh(points):
+    mean = np.float32(points - np.mean(points, 0))
+    frame = build_frame(Whole(20, features.intensity), mean, 20)
+    x, _ = positions(frame.pixels, anchors(frame, mean * 20))
+    assert frame.pixels.weights.min() > -1e-5
+    assert_allclose(np.diff(x, axis=1), 1, atol=1e-3)
