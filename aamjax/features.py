@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from aamjax.numerics import stack, stored
+from aamjax.numerics import channel_sum, stack, stored
 
 Feature = Callable[[Array], Array]
 
@@ -59,7 +59,7 @@ class OrientationChannels:
         angles = np.arange(8, dtype=np.float32)[:, None, None, None] * np.float32(np.pi / 4)
         strength = jnp.maximum(np.cos(angles) * x + np.sin(angles) * y, 0) ** 4 * scale
         pooled = _pooled(_pooled(strength, self.cell, 1), self.cell, 2)
-        energy = stored(sum(channel**2 for channel in pooled))
+        energy = stored(channel_sum(pooled**2))
         floor = 0.02 * jnp.mean(energy, (0, 1)) + _FAINT**2
         return jnp.sqrt(pooled * stored(lax.rsqrt(_blurred(energy) + floor)) + 1e-4)
 

@@ -52,6 +52,11 @@ def stack(parts: Iterable[Tensor]) -> Array:
     return jnp.concatenate([part[None] for part in parts])
 
 
+def channel_sum(values: Array) -> Array:
+    """The sum over a short first axis, written out so that XLA fuses it with its terms."""
+    return functools.reduce(jnp.add, values)
+
+
 def in_turn(function: Callable[..., T]) -> Callable[..., T]:
     """On a CPU, make `vmap` call ``function`` for one image after another.
 

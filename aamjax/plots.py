@@ -40,7 +40,8 @@ def contact_sheet(
         axes.imshow(read_image(image, colour=True), cmap="gray")
         for number, (name, shapes) in enumerate(layers.items()):
             colour = _LAYER_COLOURS[number % len(_LAYER_COLOURS)]
-            axes.scatter(*shapes[index].T, 11, colour, edgecolors="k", linewidths=0.3, label=name)
+            x, y = shapes[index].T
+            axes.scatter(x, y, s=11, color=colour, edgecolors="k", linewidths=0.3, label=name)
         points = np.concatenate([shapes[index] for shapes in layers.values()])
         low, high = np.nanmin(points, 0), np.nanmax(points, 0)
         (x, y), half = (low + high) / 2, 0.62 * np.max((high - low) / [1, aspect])
@@ -64,7 +65,9 @@ def convergence(rounds: Sequence[tuple[str, np.ndarray]]) -> Figure:
     axes.plot(median, "o-", color="C0", markersize=3, label="median")
     axes.fill_between(range(len(rounds)), low, high, color="C0", alpha=0.2, label="middle half")
     cascades = [index for index, (kind, _) in enumerate(rounds) if kind == "discriminative"]
-    axes.vlines(cascades, 0, 1, "grey", ":", "cascade", transform=axes.get_xaxis_transform())
+    axes.vlines(
+        cascades, 0, 1, colors="grey", ls=":", label="cascade", transform=axes.get_xaxis_transform()
+    )
     axes.set_ylim(bottom=0)
     axes.legend()
     return figure

@@ -49,7 +49,7 @@ class Parameters(NamedTuple):
 
 def perpendicular(points: Tensor) -> Array:
     """Points turned by a right angle."""
-    return jnp.flip(points, -1) * np.float32([-1, 1])
+    return jnp.flip(points, -1) * np.array([-1, 1], np.float32)
 
 
 def turned(points: Tensor, turn: Tensor) -> Array:

@@ -52,9 +52,8 @@ def refine_subspace(guess: Subspace, batches: Iterable[tuple[Tensor, Tensor]]) -
     A vector counts by its weight in the mean and by the weight's square in the covariance. The
     result lies in the span of these vectors, whatever data the guess came from.
     """
-    size, zero = len(guess.mean), np.float32(0)
-    blank = (zero, np.zeros(size, np.float32), zero, np.zeros(size, np.float32), zero)
-    sums = _Sums(*(jnp.array(part) for part in blank), jnp.zeros(guess.basis.shape))
+    size = len(guess.mean)
+    sums = _Sums(*(jnp.zeros(shape) for shape in ((), size, (), size, (), guess.basis.shape)))
     for vectors, weights in batches:
         # Waiting keeps the batches from piling up in memory ahead of the sums.
         sums = jax.block_until_ready(_accumulate(sums, guess.mean, guess.basis, vectors, weights))

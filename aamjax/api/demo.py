@@ -8,6 +8,7 @@ import numpy as np
 from aamjax import plots, synthetic
 from aamjax.api.construct import construct
 from aamjax.api.fit import starting_shapes
+from aamjax.errors import InputError
 from aamjax.io.model_file import save_model
 from aamjax.metrics import Evaluation, evaluate
 from aamjax.model import Model
@@ -28,6 +29,10 @@ def demo(out: str | Path, *, count: int = 300, seed: int = 0, progress: bool = F
 
     Construction sees the pictures, their boxes, and other fishes' shapes. It never sees the truth.
     """
+    if not 10 <= count <= 100_000 or seed < 0:
+        raise InputError(
+            "The demo takes at least 10 and at most 100,000 pictures, and a seed from 0."
+        )
     data = synthetic.generate(count, seed=seed)
     examples = synthetic.generate(_EXAMPLES, seed=seed + 1)
     rounds: list[tuple[str, np.ndarray]] = []

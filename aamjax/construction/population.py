@@ -103,5 +103,5 @@ def shapes_of(model: ShapeModel, *parameters: Tensor) -> np.ndarray:
     return _joined([_synthesise(model, part) for part in parts], count)
 
 
-def _joined(parts: list[R], count: int) -> R:
+def _joined(parts: list[Any], count: int) -> Any:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *parts)

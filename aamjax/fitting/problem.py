@@ -11,7 +11,7 @@ from aamjax.fitting.hessian import Mesh, group_cells
 from aamjax.fitting.robust import RobustWeight
 from aamjax.fitting.variants import Variant
 from aamjax.model import Level
-from aamjax.numerics import Tensor, contract, inner, pytree, stack, static
+from aamjax.numerics import Tensor, channel_sum, contract, inner, pytree, stack, static
 from aamjax.shape import basis
 from aamjax.warp import anchors, gradients, interior, positions
 
@@ -82,11 +82,6 @@ def structure_tensor(slopes: tuple[Array, Array]) -> Array:
     """The slopes' products xx, xy and yy, summed over channels: (3, N)."""
     x, y = slopes
     return stack([channel_sum(x * x), channel_sum(x * y), channel_sum(y * y)])
-
-
-def channel_sum(values: Array) -> Array:
-    """The sum over a short first axis, written out so that XLA fuses it with its terms."""
-    return functools.reduce(jnp.add, values)
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4, 5))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array
 
-from aamjax.numerics import Tensor
+from aamjax.numerics import Tensor, channel_sum
 
 RobustWeight = Callable[[Array], Array]
 
@@ -30,7 +30,7 @@ def tukey(size: Array) -> Array:
 
 def cell_weights(weight: RobustWeight, residual: Array, mask: Tensor) -> Array:
     """A weight for each cell of a (channels, cells) residual."""
-    size = jnp.sqrt(sum(channel**2 for channel in residual) + 1e-20)
+    size = jnp.sqrt(channel_sum(residual**2) + 1e-20)
     # A median would need a sort, which costs more than the rest of the iteration.
     scale = jnp.sum(size) / jnp.sum(mask)
     for _ in range(2):

@@ -13,10 +13,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from aamjax.fitting.hessian import shape_hessian
-from aamjax.fitting.problem import Problem, channel_sum, steepest_descent_images, structure_tensor
+from aamjax.fitting.problem import Problem, steepest_descent_images, structure_tensor
 from aamjax.fitting.robust import cell_weights
 from aamjax.fitting.rules import solve_positive
-from aamjax.numerics import contract, in_turn, inner, stack, stored
+from aamjax.numerics import channel_sum, contract, in_turn, inner, stack, stored
 from aamjax.pyramid import Pyramid
 from aamjax.shape import SIMILARITY, Parameters, compose, synthesise
 from aamjax.warp import appearance, gradients

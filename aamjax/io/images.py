@@ -1,12 +1,14 @@
 """Images, from files or arrays, as 8-bit pixels no larger than they are needed."""
 
+import contextlib
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from aamjax.errors import InputError
 
@@ -29,7 +31,6 @@ _ORIENTATIONS = {
     8: (True, True, False),
 }
 _IDENTITY = np.eye(3)
-_FAILURES = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 
 
 class UnreadableImage(InputError):
@@ -57,11 +58,8 @@ def image_size(source: ImageSource) -> tuple[int, int]:
     if not isinstance(source, str | os.PathLike):
         height, width = _checked(source).shape[:2]
         return width, height
-    try:
-        with Image.open(source) as image:
-            return image.size[::-1] if _orientation(image)[0] else image.size
-    except _FAILURES as error:
-        raise _unreadable(source, error) from error
+    with _opened(source) as image:
+        return image.size[::-1] if _orientation(image)[0] else image.size
 
 
 def decode(source: ImageSource, colour: bool = False, reduction: float = 1.0) -> Decoded:
@@ -69,11 +67,8 @@ def decode(source: ImageSource, colour: bool = False, reduction: float = 1.0) ->
     if not isinstance(source, str | os.PathLike):
         pixels = _eight_bit(_checked(source))
         return Decoded(pixels, _IDENTITY, (pixels.shape[1], pixels.shape[0]))
-    try:
-        with Image.open(source) as image:
-            return _decode(image, "RGB" if colour else "L", reduction)
-    except _FAILURES as error:
-        raise _unreadable(source, error) from error
+    with _opened(source) as image:
+        return _decode(image, "RGB" if colour else "L", reduction)
 
 
 def read_image(path: ImageSource, colour: bool = False) -> np.ndarray:
@@ -142,5 +137,14 @@ def _eight_bit(pixels: np.ndarray) -> np.ndarray:
     return (values / 2 ** (int(high).bit_length() - 8)).astype(np.uint8)
 
 
-def _unreadable(source: ImageSource, error: Exception) -> UnreadableImage:
-    return UnreadableImage(f"{source} cannot be read: {getattr(error, 'strerror', None) or error}")
+@contextlib.contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
+    try:
+        # Given a name in place of a file, Pillow maps a turned TIFF with its sides swapped.
+        with open(path, "rb") as file, Image.open(file) as image:
+            yield image
+    except UnidentifiedImageError as error:
+        raise UnreadableImage(f"{path} is not an image of a known kind") from error
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise UnreadableImage(f"{path} cannot be read: {reason}") from error

@@ -1,0 +1,1 @@
+"""The parts of ``experiments.hessian_vs_regulated``."""

@@ -1,0 +1,98 @@
+"""The data that the speed experiments run on, and timing of whole processes."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+import aamjax
+from aamjax.io.tables import write_table
+
+AAMJAX = (sys.executable, "-m", "aamjax")
+ROOT = Path(__file__).parent.parent
+
+
+class Finished(NamedTuple):
+    """A process's wall time, peak resident memory and standard output."""
+
+    seconds: float
+    megabytes: float
+    output: str
+
+
+def run_process(command: Sequence[str | Path], environment: Mapping[str, str]) -> Finished:
+    """Run a command to its end, with these variables changed. An empty value removes one."""
+    variables = {name: value for name, value in {**os.environ, **environment}.items() if value}
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        # A child's peak memory starts at its parent's, so a small process launches and times it.
+        launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+        status = subprocess.call(launcher, stdout=output, stderr=errors, env=variables, cwd=ROOT)
+        output.seek(0), errors.seek(0)
+        if status:
+            raise SystemExit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-3000:]}")
+        *lines, last = output.read().splitlines()
+    seconds, peak = map(float, last.split())
+    return Finished(
+        seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6, "\n".join(lines)
+    )
+
+
+_LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.spawnvp(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print(time.perf_counter() - start, usage.ru_maxrss)
+sys.exit(bool(status))
+"""
+
+
+def median_seconds(work: Callable[[], object], repeats: int) -> float:
+    """The median time of some calls, after one that warms everything up."""
+    work()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def splits(data: str | None, scratch: Path, counts: Sequence[int], seed: int) -> Path:
+    """A folder with prior, train and test: ``data``, or else generated ones of these sizes."""
+    if data is not None:
+        return Path(data).resolve()
+    for offset, (name, count) in enumerate(zip(("prior", "train", "test"), counts, strict=True)):
+        write_folder(scratch / name, aamjax.synthetic.generate(count, seed=seed + offset))
+    return scratch
+
+
+def write_folder(folder: Path, data: aamjax.Labelled) -> None:
+    """Images with their .pts files and boxes.csv. Images that are files already are linked."""
+    folder.mkdir(parents=True, exist_ok=True)
+    names = []
+    for index, (image, shape) in enumerate(zip(data.images, data.shapes, strict=True)):
+        if isinstance(image, np.ndarray):
+            names.append(f"{index:05}.jpg")
+            Image.fromarray(image).save(folder / names[-1], quality=92)
+        else:
+            names.append(f"{index:05}{Path(image).suffix}")
+            (folder / names[-1]).symlink_to(Path(image).resolve())
+        np.savetxt(folder / f"{index:05}.pts", shape + 1, "%.4f")
+    if data.boxes is not None:
+        rows = ([name, *map(str, box)] for name, box in zip(names, data.boxes, strict=True))
+        write_table(folder / "boxes.csv", ["image", "x_min", "y_min", "x_max", "y_max"], rows)
+
+
+def chosen(data: aamjax.Labelled, count: int) -> aamjax.Labelled:
+    """The first ``count`` objects, starting over when they run out."""
+    rows = np.resize(np.arange(len(data.shapes)), count)
+    boxes = None if data.boxes is None else data.boxes[rows]
+    return aamjax.Labelled([data.images[row] for row in rows.tolist()], data.shapes[rows], boxes)
