@@ -12,17 +12,21 @@ from aamjax.frame import Frame
 from aamjax.numerics import Tensor, contract, inner, pytree, stored
 from aamjax.pyramid import Pyramid
 from aamjax.shape import ShapeModel, compose, decompose, synthesise
-from aamjax.warp import appearance
+from aamjax.warp import appearance, where_visible
 
 
 @pytree
 class Regressions:
-    """Consecutive stages on one frame: R_k, (stages, parameters, features), and b_k of Eq. 5."""
+    """Consecutive stages on one frame: R_k, (stages, parameters, features), and b_k of Eq. 5.
+
+    ``means`` are each stage's mean features, which stand in for patches outside the picture.
+    """
 
     frame: Frame
     shape_model: ShapeModel
     weights: Tensor
     biases: Tensor
+    means: Tensor
 
 
 def advance(
@@ -43,15 +47,16 @@ class Regressed(NamedTuple):
 def regress(cascade: Iterable[Regressions], pyramid: Pyramid, shape: Tensor) -> Regressed:
     """Run a cascade on one image."""
 
-    def stage(
-        block: Regressions, last: Regressed, part: tuple[Tensor, Tensor]
-    ) -> tuple[Regressed, None]:
+    def stage(block: Regressions, last: Regressed, part: tuple) -> tuple[Regressed, None]:
+        weights, bias, mean = part
         features = appearance(block.frame, pyramid, last.shape)
-        return Regressed(advance(block.shape_model, *part, features, last.shape), features), None
+        known = stored(where_visible(block.frame, pyramid, last.shape, features, mean))
+        return Regressed(advance(block.shape_model, weights, bias, known, last.shape), features), None
 
     for block in cascade:
         first = Regressed(jnp.asarray(shape), jnp.zeros(block.weights.shape[-1]))
-        result, _ = lax.scan(functools.partial(stage, block), first, (block.weights, block.biases))
+        parts = block.weights, block.biases, block.means
+        result, _ = lax.scan(functools.partial(stage, block), first, parts)
         shape = result.shape
     return result
 
@@ -68,8 +73,8 @@ class _Sums(NamedTuple):
 
 def solve_ridge(
     batches: Iterable[tuple[Tensor, Tensor, Tensor]], ridge: float
-) -> tuple[Array, Array]:
-    """Weights and bias, in closed form, from batches of (inputs, targets, sample weights).
+) -> tuple[Array, Array, Array]:
+    """Weights, bias and mean input, from batches of (inputs, targets, sample weights).
 
     Both sides are centred. The diagonal of X'X gains ``ridge`` times its mean over the inputs that
     vary.
@@ -111,7 +116,7 @@ def _accumulate(sums: _Sums, origin: Array, inputs: Array, targets: Array, weigh
 
 
 @jax.jit
-def _solve(sums: _Sums, origin: Array, ridge: Array) -> tuple[Array, Array]:
+def _solve(sums: _Sums, origin: Array, ridge: Array) -> tuple[Array, Array, Array]:
     size = len(origin)
     inputs, targets = sums.inputs / sums.weight, sums.targets / sums.weight
     gram = jnp.concatenate(
@@ -123,4 +128,4 @@ def _solve(sums: _Sums, origin: Array, ridge: Array) -> tuple[Array, Array]:
     factor = lax.linalg.cholesky(gram + penalty * jnp.eye(size), symmetrize_input=False)
     cross = sums.cross - jnp.outer(sums.targets, inputs)
     weights = jax.scipy.linalg.cho_solve((factor, True), cross.T).T
-    return weights, targets - inner(weights, origin + inputs)
+    return weights, targets - inner(weights, origin + inputs), origin + inputs

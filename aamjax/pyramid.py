@@ -17,10 +17,19 @@ class Octave:
     width: int = static()
 
 
-Pyramid = tuple[Octave, ...]
+@pytree
+class Pyramid:
+    """A crop's octaves, finest first.
+
+    ``window``, (2, 3), maps the crop's x, y and 1 to fractions of the picture that it was cut from.
+    Without one, all of the crop counts as real.
+    """
+
+    octaves: tuple[Octave, ...]
+    window: Tensor | None
 
 
-def build_pyramid(image: Tensor) -> Pyramid:
+def build_pyramid(image: Tensor, window: Tensor | None = None) -> Pyramid:
     """Halve a uint8 (channels, height, width) image repeatedly; its sides are multiples of 8.
 
     Under `jit`, levels that no frame reads cost nothing.
@@ -28,7 +37,7 @@ def build_pyramid(image: Tensor) -> Pyramid:
     levels = [jnp.asarray(image)]
     for _ in range(OCTAVES - 1):
         levels.append(_halved(levels[-1]))
-    return tuple(_packed(level) for level in levels)
+    return Pyramid(tuple(_packed(level) for level in levels), window)
 
 
 def sample(octave: Octave, x: Array, y: Array) -> Array:

@@ -29,7 +29,7 @@ def warp(frame: Frame, pyramid: Pyramid, shape: Tensor) -> Array:
     """The image under a shape, in the frame: (channels, height, width, tiles)."""
     in_octave = stored((anchors(frame, shape) + 0.5) / 2**frame.octave - 0.5)
     x, y = stored(positions(frame.pixels, in_octave))
-    return stored(sample(pyramid[frame.octave], x, y))
+    return stored(sample(pyramid.octaves[frame.octave], x, y))
 
 
 @in_turn
@@ -37,6 +37,18 @@ def appearance(frame: Frame, pyramid: Pyramid, shape: Tensor) -> Array:
     """a(p): features of the warped image, zero outside the mask, as one vector."""
     cells = frame.feature(warp(frame, pyramid, shape))
     return stored(stored(cells * frame.mask[..., None]).ravel())
+
+
+def where_visible(frame: Frame, pyramid: Pyramid, shape: Tensor, seen: Array, unseen: Tensor | float) -> Array:
+    """One appearance in the patches whose centres lie in the picture, and another in the rest."""
+    tiles = frame.layout[-1]
+    if pyramid.window is None or tiles == 1:
+        return seen
+    x, y = inner(jnp.mean(frame.anchor_map, 1), shape.ravel())
+    u, v = (row[0] * x + row[1] * y + row[2] for row in pyramid.window)
+    visible = stored((abs(u - 0.5) <= 0.5) & (abs(v - 0.5) <= 0.5))
+    other = jnp.broadcast_to(unseen, seen.shape).reshape(-1, tiles)
+    return jnp.where(visible, seen.reshape(-1, tiles), other).ravel()
 
 
 def interior(frame: Frame) -> np.ndarray:

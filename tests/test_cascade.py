@@ -15,6 +15,7 @@ def test_the_ridge_solution_matches_float64_over_batches_and_blocks():
     expected = np.linalg.solve(gram, (x - x_mean).T * w @ (y - y_mean)).T
 
     batches = [[np.float32(a[i::3]) for a in (x, y, w)] for i in range(3)]
-    weights, bias = solve_ridge(batches, ridge=2.0)
+    weights, bias, mean = solve_ridge(batches, ridge=2.0)
     assert_allclose(weights, expected, atol=1e-5)
+    assert_allclose(mean, x_mean, atol=1e-5)
     assert_allclose(bias, y_mean - expected @ x_mean, atol=1e-3)

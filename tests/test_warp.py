@@ -17,19 +17,19 @@ IMAGE = np.random.default_rng(0).integers(0, 256, (2, 80, 96), np.uint8)
 def test_sampling_matches_scipy_inside_and_beyond_the_edge():
     x, y = np.random.default_rng(1).uniform(-10, 105, (2, 500)).astype("f")
     expected = [ndimage.map_coordinates(c / 255, [y, x], order=1, mode="nearest") for c in IMAGE]
-    assert_allclose(sample(build_pyramid(IMAGE)[0], x, y), expected, atol=2e-3)
+    assert_allclose(sample(build_pyramid(IMAGE).octaves[0], x, y), expected, atol=2e-3)
 
 
 def test_wild_positions_stay_inside_the_image():
     wild = np.float32([np.nan, np.inf, -np.inf, 1e30])
-    assert np.isfinite(sample(build_pyramid(IMAGE)[0], wild, wild[::-1])).all()
+    assert np.isfinite(sample(build_pyramid(IMAGE).octaves[0], wild, wild[::-1])).all()
 
 
 def test_an_octave_is_the_filtered_and_halved_image():
     kernel = np.outer([1, 3, 3, 1], [1, 3, 3, 1]) / 64
     expected = ndimage.correlate(IMAGE[0] / 255, kernel, mode="nearest", origin=-1)[::2, ::2]
     y, x = np.float32(np.mgrid[:40, :48])
-    assert_allclose(sample(build_pyramid(IMAGE)[1], x, y)[0], expected, atol=3e-3)
+    assert_allclose(sample(build_pyramid(IMAGE).octaves[1], x, y)[0], expected, atol=3e-3)
 
 
 @pytest.mark.parametrize("octave", range(3))

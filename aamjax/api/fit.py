@@ -62,7 +62,8 @@ def fit(
         shapes = starts[first : first + count]
         transforms = model.crop.transforms(mean, shapes)
         crops, sizes = cut_crops(model.crop, [images[first + i] for i in range(count)], transforms)
-        inputs = (crops, to_crop(transforms, shapes))
+        windows = (transforms / np.maximum(sizes, 1)[..., None]).astype(np.float32)
+        inputs = (crops, to_crop(transforms, shapes), windows)
         padded = (x if count == size else np.resize(x, (size, *x.shape[1:])) for x in inputs)
         found = jax.tree.map(lambda x: np.asarray(x)[:count], fit_crops(fitter, *padded))
         shapes = to_image(transforms, found.shape)

@@ -61,7 +61,7 @@ def train_cascade(
             samples = _samples(population, frame, shape_model, shapes, shake, targets, weights)
             stages.append(_solve(samples, block.ridge, basis))
             if block is not plan.blocks[-1] or stage < len(block.noise):
-                _advance_all(population, frame, shape_model, stages[-1], shapes, weights)
+                _advance_all(population, frame, shape_model, stages[-1][:2], shapes, weights)
             done(block)
         cascade.append(Regressions(frame, shape_model, *map(np.stack, zip(*stages, strict=True))))
     return tuple(cascade)
@@ -136,11 +136,11 @@ def _samples(
 
 def _solve(
     samples: Iterator[tuple[Tensor, Tensor, Tensor]], ridge: float, basis: Tensor | None
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, Array]:
     if basis is None:
         return solve_ridge(samples, ridge)
-    weights, bias = solve_ridge(((inner(x, basis), y, w) for x, y, w in samples), ridge)
-    return contract(weights, basis), bias
+    weights, bias, mean = solve_ridge(((inner(x, basis), y, w) for x, y, w in samples), ridge)
+    return contract(weights, basis), bias, contract(mean, basis)
 
 
 def _advance_all(

@@ -83,9 +83,12 @@ def make_fitter(
     return Fitter(cascade, problems, algorithm.traced_rule, reference, iterations, history)
 
 
-def fit_crop(fitter: Fitter, crop: Tensor, start: Tensor) -> CropFit:
-    """Fit a uint8 crop, (channels, height, width), from a shape in its coordinates."""
-    pyramid = build_pyramid(crop)
+def fit_crop(fitter: Fitter, crop: Tensor, start: Tensor, window: Tensor | None = None) -> CropFit:
+    """Fit a uint8 crop, (channels, height, width), from a shape in its coordinates.
+
+    ``window`` says which part of the crop lies in the picture: see `Pyramid`.
+    """
+    pyramid = build_pyramid(crop, window)
     reference, shape = fitter.reference, jnp.asarray(start)
     if not fitter.problems:
         shape, features = regress(fitter.cascade, pyramid, shape)

@@ -19,7 +19,7 @@ from aamjax.fitting.rules import solve_positive
 from aamjax.numerics import channel_sum, contract, in_turn, inner, stack, stored
 from aamjax.pyramid import Pyramid
 from aamjax.shape import SIMILARITY, Parameters, compose, synthesise
-from aamjax.warp import appearance, gradients
+from aamjax.warp import appearance, gradients, where_visible
 
 _RIDGE = 1e-3
 _LIMIT = 3.0
@@ -33,9 +33,11 @@ class Estimate(NamedTuple):
 
 
 def observe(problem: Problem, pyramid: Pyramid, shape: Parameters) -> Array:
-    """The image's features under a shape."""
+    """The image's features under a shape, with the mean for patches outside the picture."""
     level = problem.level
-    return appearance(level.frame, pyramid, synthesise(level.shape_model, shape))
+    points = synthesise(level.shape_model, shape)
+    features = appearance(level.frame, pyramid, points)
+    return where_visible(level.frame, pyramid, points, features, level.appearance.mean)
 
 
 def project(problem: Problem, features: Array) -> Array:
