@@ -51,7 +51,9 @@ def regress(cascade: Iterable[Regressions], pyramid: Pyramid, shape: Tensor) -> 
         weights, bias, mean = part
         features = appearance(block.frame, pyramid, last.shape)
         known = stored(where_visible(block.frame, pyramid, last.shape, features, mean))
-        return Regressed(advance(block.shape_model, weights, bias, known, last.shape), features), None
+        return Regressed(
+            advance(block.shape_model, weights, bias, known, last.shape), features
+        ), None
 
     for block in cascade:
         first = Regressed(jnp.asarray(shape), jnp.zeros(block.weights.shape[-1]))

@@ -37,7 +37,7 @@ def contact_sheet(
     figure = Figure((side * columns, (side * aspect + 0.2) * rows + 0.4), layout="constrained")
     for index, image in enumerate(images):
         axes = figure.add_subplot(rows, columns, index + 1)
-        axes.imshow(read_image(image, colour=True), cmap="gray")
+        axes.imshow(read_image(image, colour=True))
         for number, (name, shapes) in enumerate(layers.items()):
             colour = _LAYER_COLOURS[number % len(_LAYER_COLOURS)]
             x, y = shapes[index].T

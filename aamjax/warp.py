@@ -39,7 +39,9 @@ def appearance(frame: Frame, pyramid: Pyramid, shape: Tensor) -> Array:
     return stored(stored(cells * frame.mask[..., None]).ravel())
 
 
-def where_visible(frame: Frame, pyramid: Pyramid, shape: Tensor, seen: Array, unseen: Tensor | float) -> Array:
+def where_visible(
+    frame: Frame, pyramid: Pyramid, shape: Tensor, seen: Array, unseen: Tensor | float
+) -> Array:
     """One appearance in the patches whose centres lie in the picture, and another in the rest."""
     tiles = frame.layout[-1]
     if pyramid.window is None or tiles == 1:

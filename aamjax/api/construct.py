@@ -149,7 +149,7 @@ def _build(
     fits.shapes[labelled], fits.status[labelled] = shapes[labelled], "labelled"
     fits.confidence[labelled] = 1.0
     sample = crops[:: 1 + len(crops) // 500]
-    return Construction(model, fits, sample.mean((0, 1)), starts[0])
+    return Construction(model, fits, sample.mean((0, 1)).astype(np.uint8), starts[0])
 
 
 def _checked(placement: Sequence[float] | None) -> Placement | None:

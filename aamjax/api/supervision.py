@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from aamjax.api.objects import as_images, whole_image_boxes
 from aamjax.checks import as_boxes, as_shapes, same_points
 from aamjax.errors import InputError
-from aamjax.io.datasets import Labelled, pair
+from aamjax.io.datasets import Labelled, pair_with_boxes
 from aamjax.io.images import ImageSource
 from aamjax.placement import Placement, learn_placement, place
 from aamjax.procrustes import learn_shape_model, overlaid
@@ -64,6 +64,11 @@ def supervise(
     examples, labels = (none if x is None else x for x in (examples, labels))
     same_points(labels, "The labelled shapes", examples.shape[1], "the example shapes")
     example_boxes = _optional_boxes(shape_boxes, "shape_boxes", len(examples))
+    if not uses_boxes and (abs(example_boxes[:, :2]) > 1).any():
+        _log.warning(
+            "The examples' boxes are not used: they do not say where a whole image has its shape."
+        )
+        example_boxes[:] = np.nan
 
     rows = np.zeros(0, int)
     if labelled is not None:
@@ -96,7 +101,7 @@ def supervise(
         )
     else:
         _log.info("The shapes' placement in their boxes is as given: %s.", _text(placement))
-    starts = place(mean, placement, corners)
+    starts = place(mean, placement, np.nan_to_num(corners))
     # Where no box starts a labelled object the right way round, the mean shape is laid over it.
     unboxed = np.isnan(corners[rows]).any(1) | reflected[: len(rows)]
     starts[rows[unboxed]] = overlaid(mean, labels[unboxed])
@@ -115,7 +120,7 @@ def _placement(mean: np.ndarray, shapes: np.ndarray, boxes: np.ndarray) -> Place
         )
         return Placement()
     placement = learn_placement(mean, shapes[boxed], boxes[boxed])
-    _log.info("The shapes' placement in their boxes was learned from them: %s.", _text(placement))
+    _log.info("The shapes' placement was learned from %d boxes: %s.", boxed.sum(), _text(placement))
     return placement
 
 
@@ -135,10 +140,7 @@ def _rows_among(
         return np.full(len(images), -1)
     lengths = set(map(_length, images))
     names = [_digest(image) if _length(image) in lengths else "other" for image in others]
-    rows = pair([_digest(image) for image in images], labels, names, boxes.reshape(-1, 2, 2))
-    centres = np.nanmean(labels, 1)
-    inside = ((boxes[rows, :2] <= centres) & (centres <= boxes[rows, 2:])).all(1)
-    return np.where(inside, rows, -1)
+    return pair_with_boxes([_digest(image) for image in images], labels, names, boxes)
 
 
 def _length(image: ImageSource) -> int:

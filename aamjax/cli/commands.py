@@ -12,9 +12,9 @@ import aamjax
 from aamjax.checks import same_points
 from aamjax.cli.cache import use_compilation_cache
 from aamjax.cli.names import feature_named, rule_named
-from aamjax.cli.outputs import check_folder, check_outputs
+from aamjax.cli.outputs import check_folder, check_no_labels, check_outputs
 from aamjax.errors import InputError
-from aamjax.io.datasets import Objects, boxes_of, folder_boxes, locate, pair
+from aamjax.io.datasets import Objects, boxes_of, folder_boxes, named_objects, pair, spelled_out
 from aamjax.io.files import atomic_write
 from aamjax.io.landmark_csv import read_landmark_csv
 
@@ -32,13 +32,16 @@ def demo(flags: Namespace) -> None:
 
 
 def construct(flags: Namespace) -> None:
-    check_outputs([flags.out, flags.fitted], [flags.boxes, flags.shapes, flags.labelled])
+    check_outputs(
+        {".aam": flags.out, ".csv": flags.fitted}, [flags.boxes, flags.shapes, flags.labelled]
+    )
+    check_no_labels(flags.fitted, rewritten=bool(flags.labelled))
     use_compilation_cache()
     objects = _objects(flags)
     shapes = shape_boxes = None
     if flags.shapes:
         examples = aamjax.read_landmarks(flags.shapes)
-        shapes, beside = examples.shapes, folder_boxes(examples.folder)
+        shapes, beside = examples.shapes, None if flags.placement else folder_boxes(examples.folder)
         shape_boxes = None if beside is None else boxes_of(examples, beside)
     built = aamjax.construct(
         objects.images,
@@ -63,7 +66,7 @@ def construct(flags: Namespace) -> None:
 
 
 def train(flags: Namespace) -> None:
-    check_outputs([flags.out], [flags.boxes, flags.labelled])
+    check_outputs({".aam": flags.out}, [flags.boxes, flags.labelled])
     use_compilation_cache()
     labelled = aamjax.read_labelled(flags.labelled, flags.boxes)
     if labelled.boxes is None:
@@ -74,17 +77,17 @@ def train(flags: Namespace) -> None:
 
 
 def fit(flags: Namespace) -> None:
-    check_outputs([flags.out, flags.history], [flags.model, flags.boxes, flags.initial])
+    check_outputs(
+        {".csv": flags.out, ".npz": flags.history}, [flags.model, flags.boxes, flags.initial]
+    )
+    check_no_labels(flags.out)
     use_compilation_cache()
     model = aamjax.load_model(flags.model, *map(feature_named, flags.feature))
     initial = None
     if flags.initial:
         names, initial, _ = aamjax.read_landmarks(flags.initial)
-        images = locate(flags.images, names)
-        found = zip(names, images, strict=True)
-        objects = Objects(
-            [name if "/" in name else path.name for name, path in found], images, None
-        )
+        objects = named_objects(flags.images, names, "starting shape")
+        objects = objects._replace(names=spelled_out(objects.images, names))
     else:
         objects = _objects(flags)
     algorithm = aamjax.Algorithm(

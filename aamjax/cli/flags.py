@@ -69,8 +69,9 @@ def _fitting(fit: argparse.ArgumentParser) -> None:
     _path(fit, "--model", "MODEL", "from construct or train", True)
     _path(fit, "--images", "DIR", "the images", True)
     _path(fit, "--out", "FILE", "write the landmarks here, as CSV", True)
-    _path(fit, "--boxes", "FILE", _BOXES)
-    _path(fit, "--initial", "PATH", f"start from these, in place of boxes: {_LANDMARKS}")
+    start = fit.add_mutually_exclusive_group()
+    _path(start, "--boxes", "FILE", _BOXES)
+    _path(start, "--initial", "PATH", f"start from these, in place of boxes: {_LANDMARKS}")
     fit.add_argument("--use", choices=("both", "cascade", "generative"), default="both")
     fit.add_argument(
         "--feature",
@@ -102,7 +103,7 @@ def _fitting(fit: argparse.ArgumentParser) -> None:
 
 
 def _path(
-    command: argparse.ArgumentParser, flag: str, kind: str, text: str, required: bool = False
+    command: argparse._ActionsContainer, flag: str, kind: str, text: str, required: bool = False
 ) -> None:
     command.add_argument(flag, type=Path, metavar=kind, help=text, required=required)
 

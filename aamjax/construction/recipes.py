@@ -40,7 +40,7 @@ def _default() -> Recipe:
         levels=(
             LevelPlan(coarse, 20, 3, after_cascade=False),
             LevelPlan(medium, 60, 20, iterations=15, after_cascade=False),
-            LevelPlan(fine, 120, 60, prior_weight=40, iterations=5),
+            LevelPlan(fine, 100, 60, prior_weight=40, iterations=4),
         ),
     )
 

@@ -8,9 +8,13 @@ import numpy as np
 from aamjax.errors import InputError
 from aamjax.io.tables import read_table
 
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_SIZES = ("x", "y", "width", "height")
-_LAYOUTS = (_CORNERS, _SIZES, ("x", "y", "w", "h"), ("left", "top", "right", "bottom"))
+_CORNERS = (
+    ("xmin", "ymin", "xmax", "ymax"),
+    ("left", "top", "right", "bottom"),
+    ("x1", "y1", "x2", "y2"),
+)
+_SIZES = (("x", "y", "width", "height"), ("x", "y", "w", "h"), ("left", "top", "width", "height"))
+_LAYOUTS = _CORNERS + _SIZES
 
 
 class Boxes(NamedTuple):
@@ -29,14 +33,16 @@ def read_boxes(path: str | Path) -> Boxes:
     """Read boxes that are given by their corners, in either order, or by a corner and a size."""
     columns, rows = read_table(
         Path(path),
-        lambda names: "image" in names and any(names.issuperset(x) for x in _LAYOUTS),
+        lambda names: (
+            "image" in names and "x3" not in names and any(names.issuperset(x) for x in _LAYOUTS)
+        ),
         "image, x_min, y_min, x_max, y_max (or image, x, y, width, height)",
     )
     layout = next(x for x in _LAYOUTS if set(columns).issuperset(x))
     names, boxes = [], []
     for row in rows:
         left, top, right, bottom = (row.number(column) for column in layout)
-        if layout[0] == "x":
+        if layout in _SIZES:
             right, bottom = left + right, top + bottom
         if not (abs(right - left) > 1 and abs(bottom - top) > 1):
             raise InputError(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from aamjax.errors import InputError
 
@@ -16,7 +16,8 @@ ImageSource = np.ndarray | str | os.PathLike[str]
 """A file, or an array of (height, width) or (height, width, channels)."""
 
 SUFFIXES = frozenset(
-    {".bmp", ".gif", ".jp2", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+    {".bmp", ".gif", ".jp2", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+    | {".jfif", ".jpe", ".jpeg", ".jpg"}
 )
 MAX_PIXELS = 175_000_000
 
@@ -74,12 +75,16 @@ def decode(source: ImageSource, colour: bool = False, reduction: float = 1.0) ->
 def read_image(path: ImageSource, colour: bool = False) -> np.ndarray:
     """A whole image as a viewer shows it: uint8, (height, width) or (height, width, 3)."""
     pixels, from_viewed, _ = decode(path, colour)
+    if colour and pixels.ndim == 2:
+        pixels = np.dstack([pixels] * 3)
+    if not colour and pixels.ndim == 3:
+        pixels = np.asarray(Image.fromarray(np.ascontiguousarray(pixels)).convert("L"))
     linear = from_viewed[:2, :2]
     pixels = pixels[:: int(linear[1].sum()), :: int(linear[0].sum())]
     return pixels.swapaxes(0, 1) if linear[0, 1] else pixels
 
 
-def _decode(image: Image.Image, mode: str, reduction: float) -> Decoded:
+def _decode(image: ImageFile.ImageFile, mode: str, reduction: float) -> Decoded:
     width, height = image.size
     if width * height > MAX_PIXELS:
         raise ValueError(f"it has more than {MAX_PIXELS // 10**6} megapixels")
@@ -88,15 +93,29 @@ def _decode(image: Image.Image, mode: str, reduction: float) -> Decoded:
     scale = drafted[1][2] / width if drafted else 1.0
     if image.mode.startswith(("I", "F")):
         pixels = _eight_bit(np.asarray(image))
+    elif image.mode.startswith("RGB") and any(";16" in str(tile.args) for tile in image.tile):
+        pixels = _eight_bit(_deep_colour(image))
     else:
-        image = image.convert("RGBA") if image.mode == "P" else image
-        pixels = np.asarray(image if image.mode == mode else image.convert(mode))
+        plain = image.convert("RGBA") if image.mode == "P" else image
+        pixels = np.asarray(plain if plain.mode == mode else plain.convert(mode))
 
     upright = np.eye(3)[[1, 0, 2]] if swap else np.eye(3)
     for axis, (flip, side) in enumerate([(flip_x, width), (flip_y, height)]):
         if flip:
             upright[axis] = [0, 0, side - 1] - upright[axis]
     return Decoded(pixels, rescaling(scale) @ upright, (height, width) if swap else (width, height))
+
+
+def _deep_colour(image: ImageFile.ImageFile) -> np.ndarray:
+    """Pillow keeps only the high byte of 16-bit colour, which leaves little of 12-bit data."""
+    import cv2
+
+    assert image.fp is not None
+    image.fp.seek(0)
+    pixels = cv2.imdecode(np.frombuffer(image.fp.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise ValueError("it is damaged")
+    return pixels[..., 2::-1]
 
 
 def rescaling(scale: float) -> np.ndarray:
@@ -130,6 +149,9 @@ def _eight_bit(pixels: np.ndarray) -> np.ndarray:
         return pixels
     values = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
     low, high = float(values.min()), float(values.max())
+    second = float(values.max(initial=low, where=values < high))
+    if second > max(low, 1) and high > 4 * second:  # A burnt-in marker, or a hot pixel.
+        values, high = np.minimum(values, second), second
     if low < 0 or low > high / 2:  # Signed, or a narrow band: there is no depth to go by.
         return np.rint((values - low) * (255 / ((high - low) or 1))).astype(np.uint8)
     if high <= 1:
@@ -138,7 +160,7 @@ def _eight_bit(pixels: np.ndarray) -> np.ndarray:
 
 
 @contextlib.contextmanager
-def _opened(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
+def _opened(path: str | os.PathLike[str]) -> Iterator[ImageFile.ImageFile]:
     try:
         # Given a name in place of a file, Pillow maps a turned TIFF with its sides swapped.
         with open(path, "rb") as file, Image.open(file) as image:

@@ -25,7 +25,7 @@ class LandmarkTable(NamedTuple):
 
 
 def read_landmark_csv(path: str | Path) -> LandmarkTable:
-    """Read the points in the order of their columns' numbers. An empty cell is NaN."""
+    """Read the points in the order of their columns' numbers. Empty cells and -1, -1 are NaN."""
     columns, rows = read_table(
         Path(path),
         lambda names: "image" in names and any(map(_COORDINATE.fullmatch, names)),
@@ -43,12 +43,14 @@ def read_landmark_csv(path: str | Path) -> LandmarkTable:
         shapes.append(np.array([row.number(found[key]) for key in wanted]))
         status.append(row.cells.get("status", "").lower())
         places.append(row.where)
-    return LandmarkTable(names, np.reshape(shapes, (-1, len(numbers), 2)), status, places, numbers)
+    points = np.reshape(shapes, (-1, len(numbers), 2))
+    points[(points == -1).all(-1)] = np.nan
+    return LandmarkTable(names, points, status, places, numbers)
 
 
 def write_landmark_csv(
     path: str | Path,
-    names: Sequence[str],
+    names: Sequence[str | Path],
     shapes: np.ndarray,
     status: Iterable[str],
     confidence: np.ndarray,
@@ -59,9 +61,10 @@ def write_landmark_csv(
         form = "{:.12g}" if state == "labelled" else "{:.3f}"
         return ["" if math.isnan(x) else form.format(x) for x in shape.ravel().tolist()]
 
+    shapes = np.asarray(shapes)
     header = [f"{axis}{number}" for number in range(shapes.shape[1]) for axis in "xy"]
     rows = (
-        [name, state, f"{value:.3f}", *cells(shape, state)]
+        [str(name), state, f"{value:.3f}", *cells(shape, state)]
         for name, shape, state, value in zip(names, shapes, status, confidence, strict=True)
     )
     write_table(Path(path), ["image", "status", "confidence", *header], rows)

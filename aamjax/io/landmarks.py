@@ -1,6 +1,7 @@
 """Landmarks from a folder of .pts or .asf files, or from one file, with their images' names."""
 
 import collections
+import logging
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -15,12 +16,14 @@ from aamjax.io.images import SUFFIXES, image_size, list_images
 from aamjax.io.landmark_csv import read_landmark_csv
 from aamjax.io.pts import read_pts
 
+_log = logging.getLogger("aamjax")
+_FAILED = ("diverged", "flat", "outside")
+
 
 class Landmarks(NamedTuple):
     """Shapes, (objects, points, 2) with NaN for missing points, and where their images are.
 
-    A name is relative to ``folder``. It has no suffix if the landmark file names no image and none
-    lies beside it.
+    A name is relative to ``folder``. That of a .pts file has no suffix, since it names no image.
     """
 
     names: list[str]
@@ -29,22 +32,30 @@ class Landmarks(NamedTuple):
 
 
 def read_landmarks(path: str | Path) -> Landmarks:
-    """Read a folder of landmark files, or one file. Rows without any coordinates are left out."""
+    """Read a folder of landmark files, or one file. Empty rows and failed fits are left out."""
     path = Path(path)
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a folder of landmark files, or a CSV file.")
     folder = path if path.is_dir() else path.parent
     if path.is_file() and path.suffix.lower() not in (".pts", ".asf"):
         table = read_landmark_csv(path)
-        rows = zip(table.names, table.shapes, table.places, strict=True)
-        found = [row for row in rows if not np.isnan(row[1]).all()]
+        rows = zip(table.names, table.shapes, table.places, table.status, strict=True)
+        placed = [row for row in rows if not np.isnan(row[1]).all()]
+        found = [row[:3] for row in placed if row[3] not in _FAILED]
+        if failed := len(placed) - len(found):
+            _log.warning(
+                "%s: %d failed fits are left out. Clear a status to use its row.", path, failed
+            )
     else:
         files = sorted(path.iterdir()) if path.is_dir() else [path]
         files = [f for f in files if f.suffix.lower() in (".pts", ".asf") and f.name[0] != "."]
         images = NameIndex(list_images(folder))
         found = [(*_read_one(file, images), str(file)) for file in files]
     if not found:
-        raise InputError(f"{path} holds no landmarks. Give .pts or .asf files, or name a CSV file.")
+        raise InputError(
+            f"{path} holds no landmarks. Give the folder that has the .pts or .asf files "
+            "(subfolders are not read), or name a CSV file."
+        )
 
     usual = collections.Counter(len(shape) for _, shape, _ in found).most_common(1)[0][0]
     for _, shape, place in found:
@@ -87,18 +98,17 @@ class NameIndex:
 
 
 def _spellings(name: str) -> tuple[str, ...]:
-    folded = unicodedata.normalize("NFC", name).casefold()
+    folded = unicodedata.normalize("NFC", name).casefold().strip()
     stem, dot, suffix = folded.rpartition(".")
     stem = stem if dot + suffix in SUFFIXES else folded
     return name, folded, stem, PurePosixPath(stem).name
 
 
 def _read_one(file: Path, images: NameIndex) -> tuple[str, np.ndarray]:
-    beside = images.find(file.stem)
     if file.suffix.lower() == ".pts":
-        return images.names[beside[0]] if beside else file.stem, read_pts(file)
+        return file.stem, read_pts(file)
     fractions, host = read_asf(file)
-    if not (beside := beside or images.find(host)):
+    if not (beside := images.find(file.stem) or images.find(host)):
         raise InputError(f"{file} holds fractions of its image's size. Put that image beside it.")
     name = images.names[beside[0]]
     # Fractions are measured from the picture's edge, which is half a pixel before the first centre.

@@ -14,6 +14,8 @@ from aamjax.io.files import atomic_write, read_text
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_IMAGE_COLUMNS = ("image", "imagename", "imagepath", "filename", "file")
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 
 
@@ -23,6 +25,7 @@ class Row:
 
     cells: dict[str, str]
     where: str
+    separator: str
 
     def image(self) -> str:
         """The image's name, with forward slashes."""
@@ -36,7 +39,12 @@ class Row:
 
     def number(self, column: str) -> float:
         """A cell's number, or NaN if it is empty."""
-        return parse_number(self.cells[column], f"{self.where}, column {column}")
+        text, where = self.cells[column], f"{self.where}, column {column}"
+        if self.separator == "," and "," in text and _THOUSANDS.fullmatch(text):
+            raise InputError(
+                f"{where}: {text!r} could be thousands or decimals. Write it like 1234.5."
+            )
+        return parse_number(text, where)
 
 
 def parse_number(text: str, where: str) -> float:
@@ -62,11 +70,16 @@ def read_table(
         lines = _lines(path, text, separator)
         for _, (_, cells) in zip(range(_HEADER_WITHIN), lines, strict=False):
             names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
+            if image := next((name for name in _IMAGE_COLUMNS if name in names), None):
+                names[names.index(image)] = "image"
             if is_header(set(names)):
                 if twice := {name for name in names if name and names.count(name) > 1}:
                     raise InputError(f"{path} has two columns named {min(twice)}. Remove one.")
-                return names, _rows(path, cells, names, lines)
-    raise InputError(f"{path} has no header row with the columns {expected}. Add one.")
+                return names, _rows(path, separator, cells, names, lines)
+    raise InputError(
+        f"{path} has no header row with the columns {expected}. "
+        f"It begins {text.lstrip()[:50]!r}: rename its columns, or add a header."
+    )
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -88,7 +101,11 @@ def _lines(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[st
 
 
 def _rows(
-    path: Path, header: list[str], names: list[str], lines: Iterator[tuple[int, list[str]]]
+    path: Path,
+    separator: str,
+    header: list[str],
+    names: list[str],
+    lines: Iterator[tuple[int, list[str]]],
 ) -> Iterator[Row]:
     width = max(index for index, name in enumerate(names) if name) + 1
     for number, cells in lines:
@@ -100,4 +117,6 @@ def _rows(
                 f"{where} has more cells than the header. Quote names that hold the separator, "
                 "and use decimal points."
             )
-        yield Row(dict(zip(names, cells + [""] * (width - len(cells)), strict=False)), where)
+        yield Row(
+            dict(zip(names, cells + [""] * (width - len(cells)), strict=False)), where, separator
+        )

@@ -126,3 +126,9 @@ def test_the_default_recipe_cuts_the_error_on_real_radiographs_by_60_percent(sha
     )
     before = error(aamjax.starting_shapes(model, lungs.images, lungs.boxes), lungs.shapes)
     assert error(fits.shapes, lungs.shapes) < 0.4 * before
+
+
+def test_a_detectors_placement_is_not_applied_to_whole_images(fish, caplog):
+    known = supervise(fish.images, None, fish.shapes, fish.boxes, None, None, False)
+    assert known.placement == (0, 0, 1, 1)
+    assert "boxes are not used" in caplog.text

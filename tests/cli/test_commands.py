@@ -20,6 +20,7 @@ def folder(tmp_path_factory, fish, new_fish, model):
     write_folder(folder / "train", fish)
     write_folder(folder / "new", new_fish)
     aamjax.save_model(model, folder / "fish.aam")
+    (folder / "labels.csv").write_text("image,x0,y0,x1,y1,x2,y2\na.jpg,1,2,3,4,5,7\n")
     return folder
 
 
@@ -115,10 +116,12 @@ def test_a_truncated_image_keeps_its_row_and_the_rest_are_done(run, folder):
         ("fit --model fish.aam --images new --out fish.aam", "names an input"),
         ("fit --model fish.aam --images new --out new/boxes.csv", "names an input"),
         ("fit --model fish.aam --images new --out new/00000.pts", "written as .csv"),
+        ("fit --model fish.aam --images new --out x.aam", "written as .csv"),
+        ("fit --model fish.aam --images new --out labels.csv", "holds labels"),
         ("fit --model fish.aam --images new --out x.csv --rule best", "'best' is unknown"),
         ("fit --model fish.aam --images new --out x.csv --rule no:rule", "cannot be loaded"),
         ("construct --images train --out x.aam", "--shapes"),
-        ("construct --images train --shapes new --out x.aam --fitted x.aam", "another output"),
+        ("construct --images train --shapes new --out x.out --fitted x.out", "another output"),
         ("construct --images train --shapes new --out x.aam --placement 1,1,0,0", "fractions"),
         ("construct --images train --shapes new --out fish.aam/x.aam", "cannot be written"),
         ("evaluate --fitted new/boxes.csv --truth new", "no header row"),

@@ -20,8 +20,9 @@ def read(tmp_path, text):
         "My boxes, batch 2\n\nimage\txmin\tymin\txmax\tymax\n\na b.jpg\t1.5\t2\t30\t40\n",
         "image, x, y, width, height\n a b.jpg , 1.5, 2, 28.5, 38\n",
         'y_max,note,x_max,y_min,x_min,image\n40,"so, so",30,2,1.5,"./a b.jpg"\n',
+        "filename,left,top,width,height\na b.jpg,1.5,2,28.5,38\n",
     ],
-    ids=["clean", "reversed", "spreadsheet", "title", "sizes", "reordered"],
+    ids=["clean", "reversed", "spreadsheet", "title", "sizes", "reordered", "other names"],
 )
 def test_boxes_as_people_save_them(tmp_path, text):
     names, corners = read(tmp_path, text)
@@ -40,6 +41,7 @@ def test_boxes_as_people_save_them(tmp_path, text):
         (HEADER + "a.jpg,1,2,30\n", "line 2: the box is incomplete"),
         (HEADER + "a.jpg,0.1,0.2,0.8,0.9\n", "in pixels"),
         (HEADER + "a.jpg,1,5,2,5,30,40\n", "more cells than the header"),
+        (HEADER + 'a.jpg,"1,234",2,30,40\n', "thousands or decimals"),
         (HEADER + ",1,2,30,40\n", "name is empty"),
     ],
 )

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -73,3 +74,11 @@ def test_an_image_past_the_limit_is_refused_before_decoding(tmp_path, monkeypatc
     monkeypatch.setattr(images, "MAX_PIXELS", 1000)
     with pytest.raises(InputError, match=r"a\.png.*megapixels"):
         read_image(tmp_path / "a.png")
+
+
+def test_12_bits_survive_colour_files_and_burnt_in_markers(tmp_path):
+    deep = np.uint16(GREY) * 16
+    cv2.imwrite(tmp_path / "rgb.png", np.dstack([deep] * 3))
+    assert_array_equal(read_image(tmp_path / "rgb.png"), GREY)
+    deep[0, :9] = 65535
+    assert_array_equal(read_image(deep)[1:], GREY[1:])

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from aamjax import InputError, read_labelled, read_landmarks, read_objects, write_landmark_csv
+from aamjax.io.datasets import locate, pair, pair_with_boxes
 from aamjax.io.landmarks import NameIndex
 
 SHAPE = np.array([[0, 1.5], [9, 19], [29, 79]])
@@ -111,3 +112,27 @@ def test_published_files_are_read(shared_data):
     assert imm.shapes.shape == (120, 73, 2)
     assert_allclose(imm.shapes[0, 0], [0.31251052 * 800 - 0.5, 0.37090045 * 600 - 0.5])
     assert read_landmarks(shared_data / "originals").shapes.shape == (4, 68, 2)
+
+
+def test_failed_fits_and_markers_are_not_taken_for_labels(tmp_path):
+    shapes = np.stack([np.vstack([SHAPE, [-1, -1]])] * 2)
+    write_landmark_csv(tmp_path / "a.csv", ["a", "b"], shapes, ["diverged", "ok"], [0, 1])
+    names, found, _ = read_landmarks(tmp_path / "a.csv")
+    assert names == ["b"]
+    assert_array_equal(found[0], [*SHAPE, [np.nan, np.nan]])
+
+
+def test_another_objects_box_is_not_given_to_a_shape():
+    boxes = np.array([[300.0, 0, 330, 80], [0, 0, 30, 80]])
+    assert pair_with_boxes("ab", np.stack([SHAPE] * 2), "ab", boxes).tolist() == [-1, 1]
+
+
+def test_two_folders_cannot_claim_one_truth():
+    with pytest.raises(InputError, match="could mean s1/a or s2/a"):
+        pair(["s1/a", "s2/a"], np.stack([SHAPE] * 2), ["a"], SHAPE[None])
+
+
+def test_files_in_subfolders_are_found_in_any_letter_case(tmp_path):
+    (tmp_path / "day").mkdir()
+    (tmp_path / "day/a.jpg").touch()
+    assert locate(tmp_path, ["day/A.JPG", "day/a"]) == [tmp_path / "day/a.jpg"] * 2
