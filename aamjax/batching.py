@@ -62,7 +62,7 @@ class Batched(Generic[R]):
 
     def __call__(self, *arguments: Any) -> R:
         leaves, tree = jax.tree.flatten(arguments)
-        key = (tree, *((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves))
+        key = (tree, *((getattr(x, "shape", ()), getattr(x, "dtype", type(x))) for x in leaves))
         program, turn = self._programs.get(key) or self._compile(key, arguments)
         with turn:
             return jax.block_until_ready(program(*arguments))

@@ -62,13 +62,13 @@ def similarity(source: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.
 def faces_other_way(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
     """Which complex shapes are clearly nearer to the mean's mirror image than to the mean."""
 
-    def misfit(source: np.ndarray) -> np.ndarray:
-        turn, shift = similarity(source, shapes)
-        return np.nansum(abs(turn * source + shift - shapes) ** 2, -1)
-
+    both = np.stack([mean, mean.conj()])[:, None]
+    turn, shift = similarity(both, shapes)
+    plain, mirrored = np.nansum(abs(turn * both + shift - shapes) ** 2, -1)
     # A nearly straight shape fits both ways, and bending to the other side is no reflection.
-    spread = np.linalg.svd(to_points(mean - mean.mean()), compute_uv=False)
-    return (misfit(mean.conj()) < 0.25 * misfit(mean)) & (spread[1] > 0.05 * spread[0])
+    centred = mean - mean.mean()
+    straight = abs(np.sum(centred**2)) > 0.995 * np.sum(abs(centred) ** 2)
+    return (mirrored < 0.25 * plain) & ~straight
 
 
 def overlaid(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:

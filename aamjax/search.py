@@ -23,12 +23,13 @@ _STARTS = np.array(
     ],
     np.float32,
 )
+_RESTARTS = 2
 
 
 def search(
     cascade: tuple[Regressions, ...], reference: Reference, pyramid: Pyramid, start: Tensor
 ) -> Array:
-    """Keep the result that looks most like the object, and run once more from its pose.
+    """Keep the result that looks most like the object, and run again from its pose.
 
     One cascade trained on such wide starts would be less exact on ordinary boxes.
     """
@@ -37,14 +38,14 @@ def search(
     def attempt(
         best: tuple[Array, Array], step: tuple[Array, Array]
     ) -> tuple[tuple[Array, Array], None]:
-        (best_shape, best_score), (change, last) = best, step
-        pose = compose(decompose(rigid, jnp.where(last, best_shape, start)), change)
+        (best_shape, best_score), (change, restart) = best, step
+        pose = compose(decompose(rigid, jnp.where(restart, best_shape, start)), change)
         shape, features = regress(cascade, pyramid, synthesise(rigid, pose))
         score = likeness(reference, features)
-        better = last | (score > best_score)
+        better = restart | (score > best_score)
         return (jnp.where(better, shape, best_shape), jnp.maximum(score, best_score)), None
 
-    changes = jnp.pad(_STARTS, ((0, 1), (0, 1)))
-    steps = changes, jnp.arange(len(changes)) == len(_STARTS)
+    changes = jnp.pad(_STARTS, ((0, _RESTARTS), (0, 1)))
+    steps = changes, jnp.arange(len(changes)) >= len(_STARTS)
     (shape, _), _ = lax.scan(attempt, (jnp.asarray(start), jnp.array(-jnp.inf)), steps)
     return shape

@@ -22,13 +22,14 @@ from aamjax.frame import Patches, Whole
 def _default() -> Recipe:
     coarse, medium = Whole(20, soft_gradients), Whole(40, soft_gradients)
     fine = Patches(112, OrientationChannels(2), cells=8, count=64)
+    pooled = OrientationChannels(3)
     blocks = (
-        RegressionPlan(Patches(22, OrientationChannels(3), 3, 16), 10, (0.0, 0.03, 0.02), 0.5),
-        RegressionPlan(Patches(48, OrientationChannels(3), 3, 32), 30, (0.015, 0.012), 1.0),
-        RegressionPlan(Patches(96, OrientationChannels(3), 3, 48), 60, (0.01, 0.008), 1.5),
+        RegressionPlan(Patches(22, pooled, cells=3, count=16), 15, (0.0, 0.02), ridge=0.4),
+        RegressionPlan(Patches(36, pooled, cells=3, count=32), 40, (0.012,), ridge=0.7),
+        RegressionPlan(Patches(62, pooled, cells=3, count=48), 60, (0.008,), ridge=1.0),
     )
     growth = [(coarse, 0, 0), (coarse, 3, 2), (coarse, 8, 3), (medium, 10, 6), (medium, 25, 15)]
-    rescue = Regress(CascadePlan(blocks[:2], samples=4000))
+    rescue = Regress(CascadePlan(blocks, samples=6000))
     refine = Align(LevelPlan(fine, 40, 60, prior_weight=40, iterations=5), rounds=3)
     return Recipe(
         stages=(
@@ -36,7 +37,7 @@ def _default() -> Recipe:
             Anchor(LevelPlan(medium, 10, 6)),
             *(rescue, refine) * 2,
         ),
-        cascade=CascadePlan(blocks, samples=12000),
+        cascade=CascadePlan(blocks, samples=24000),
         levels=(
             LevelPlan(coarse, 20, 3, after_cascade=False),
             LevelPlan(medium, 60, 20, iterations=15, after_cascade=False),

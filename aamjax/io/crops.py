@@ -22,7 +22,7 @@ def cut_crops(
     One image at a time is held, and it is decoded once for a run of objects in it. An image that
     cannot be read is named in the log, and has a black crop and a size of zero.
     """
-    crops = np.zeros((len(images), crop.channels, crop.height, crop.width), np.uint8)
+    crops = np.empty((len(images), crop.channels, crop.height, crop.width), np.uint8)
     sizes = np.zeros((len(images), 2))
     scales = np.hypot(transforms[:, 0, 0], transforms[:, 1, 0]).tolist()
     transforms = np.concatenate([transforms, np.tile([0, 0, 1], (len(images), 1, 1))], 1)
@@ -38,6 +38,7 @@ def cut_crops(
             sizes[start:end] = decoded.size
         except UnreadableImage as error:
             _log.warning("%s. It is skipped.", error)
+            crops[start:end] = 0
         start = end
     return crops, sizes
 
