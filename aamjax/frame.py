@@ -9,7 +9,7 @@ axis, where the arithmetic vectorises however small a tile is.
 """
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax
@@ -127,6 +127,14 @@ def resolution_for(shapes: np.ndarray, pixels: int) -> float:
     from scipy.spatial import ConvexHull
 
     return float(pixels / ConvexHull(learn_shape_model(shapes).model.mean).volume) ** 0.5
+
+
+def seen_through(view: View, feature: Feature, image_channels: int) -> View:
+    """The view with another feature. Patches keep their size in pixels, however it pools them."""
+    if isinstance(view, Whole):
+        return replace(view, feature=feature)
+    old, new = (_measure(each, image_channels)[1] for each in (view.feature, feature))
+    return replace(view, feature=feature, cells=max(3, round(view.cells * old / new)))
 
 
 def _whole(view: Whole, points: np.ndarray, cell: float) -> _Tiles:

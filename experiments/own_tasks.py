@@ -80,7 +80,7 @@ def cascade(job: Job) -> dict[str, Any]:
     images = [aamjax.read_image(path) for path in paths] * 4
     work = partial(aamjax.fit, model, images, np.tile(boxes, (4, 1)), use="cascade")
     return {
-        "seconds": median_seconds(work, 3 * int(job["repeats"])) / len(images),
+        "seconds": median_seconds(work, 10 * int(job["repeats"])) / len(images),
         "shapes": work().shapes[: len(paths)].tolist(),
     }
 

@@ -39,7 +39,7 @@ def cases(data: Path, scratch: Path, quick: bool) -> Iterator[Case]:
         return scratch / name
 
     examples = folder("examples", prior)
-    for count in sorted({min(50, len(train.images)), len(train.images)}):
+    for count in [50] * (len(train.images) > 500) + [len(train.images)]:
         some = chosen(train, count)
         images = folder(f"train{count}", some)
         if not quick:

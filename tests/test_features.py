@@ -59,3 +59,10 @@ def test_intensity_averages_colour():
 def test_a_feature_of_the_wrong_layout_is_refused(shape_model):
     with pytest.raises(aamjax.InputError, match="channels, height, width, tiles"):
         build_frame(aamjax.Whole(20, lambda image: image[0]), shape_model.mean, 20)
+
+
+def test_patches_keep_their_size_in_pixels_under_another_feature():
+    default = aamjax.recipes.DEFAULT
+    changed = default.with_feature(features.colour)
+    assert (default.levels[-1].view.cells, changed.levels[-1].view.cells) == (8, 16)
+    assert changed.colour

@@ -72,6 +72,7 @@ def fit(
             return fits
         steps = to_image(transforms, found.history.shapes.reshape(count, -1, 2))
         steps = steps.reshape(found.history.shapes.shape)
+        steps[fits.status == "unreadable"] = np.nan
         return fits._replace(history=History(steps, found.history.costs))
 
     parts = []

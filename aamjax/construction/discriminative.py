@@ -129,7 +129,7 @@ def _samples(
             features.append(features_of(frame, pyramids, shaken))
             increments.append(increment)
             current[indices] = shaken
-        return np.concatenate(features), np.concatenate(increments), np.tile(weights, len(shapes))
+        return jnp.concatenate(features), np.concatenate(increments), np.tile(weights, len(shapes))
 
     return population.each_batch(batch, weights)
 

@@ -33,6 +33,7 @@ from aamjax.model import Level
 from aamjax.subspace import Subspace
 
 _IMAGES_A_COMPONENT = 4
+_FIXED_WORK = 5000  # What a pass over one image costs besides its pixels, in pixels.
 
 
 class State(NamedTuple):
@@ -221,4 +222,4 @@ class Builder:
 
     def _pixels(self, view: View) -> int:
         frame = self._population.frame(view)
-        return math.prod(frame.pixels.weights.shape[1:]) * frame.layout[-1]
+        return math.prod(frame.pixels.weights.shape[1:]) * frame.layout[-1] + _FIXED_WORK

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from aamjax.features import Feature, colour
-from aamjax.frame import View
+from aamjax.frame import View, seen_through
 
 
 @dataclass(frozen=True)
@@ -135,5 +135,8 @@ class Recipe:
 
     def with_feature(self, feature: Feature) -> "Recipe":
         """The same recipe, with another feature in the final generative model."""
-        levels = tuple(replace(x, view=replace(x.view, feature=feature)) for x in self.levels)
-        return replace(self, levels=levels, colour=self.colour or feature is colour)
+        channels = 3 if self.colour or feature is colour else 1
+        levels = tuple(
+            replace(x, view=seen_through(x.view, feature, channels)) for x in self.levels
+        )
+        return replace(self, levels=levels, colour=channels == 3)

@@ -31,7 +31,7 @@ def predictor(job: Mapping[str, Any]) -> dict[str, Any]:
     def predict(index: int) -> None:  # Copying the points out is left untimed, in dlib's favour.
         model(images[index % len(images)], boxes[index % len(images)])
 
-    seconds, _ = on_all_cores(predict, 4 * len(images), int(job["repeats"]))
+    seconds, _ = on_all_cores(predict, 4 * len(images), 10 * int(job["repeats"]))
     shapes = [
         [(p.x, p.y) for p in model(*pair).parts()] for pair in zip(images, boxes, strict=True)
     ]
