@@ -63,10 +63,13 @@ def in_turn(function: Callable[..., T]) -> Callable[..., T]:
     Each image's intermediate arrays then stay in the core's cache. A GPU keeps the whole batch.
     """
 
+    # A custom batching rule cannot be transposed, so derivatives go through the plain function.
+    sequential = jax.custom_jvp(lambda *x: jax.custom_batching.sequential_vmap(function)(*x))
+    sequential.defjvp(lambda primals, tangents: jax.jvp(function, primals, tangents))
+
     @functools.wraps(function)
     def call(*arguments: Any) -> T:
-        on_cpu = jax.default_backend() == "cpu"
-        return (jax.custom_batching.sequential_vmap(function) if on_cpu else function)(*arguments)
+        return (sequential if jax.default_backend() == "cpu" else function)(*arguments)
 
     return call
 
