@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import os
 import re
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sized
@@ -11,6 +10,9 @@ from typing import Any, Generic, TypeVar
 
 import jax
 import numpy as np
+from jax.sharding import PartitionSpec
+
+from aamjax.devices import AXIS, mesh, replicated, sharded, workers
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -30,21 +32,12 @@ _LAPACK_TURN = threading.Lock()
 _PROGRAMS_KEPT = 64
 
 
-def batch_size() -> int:
-    """Images in a batch: enough to fill matrix products, and on a CPU few enough for its cache."""
-    return 32 if jax.default_backend() == "cpu" else 512
-
-
-def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class Batched(Generic[R]):
     """``jit(vmap(function))`` with aamjax's compiler options, safe to call from several threads.
 
     The first ``shared`` arguments are common to the batch. The rest, and the results, have a
-    leading batch axis. A call returns when its result is ready.
+    leading batch axis, along which they are split over the devices. A call returns when its result
+    is ready.
     """
 
     def __init__(self, function: Callable[..., R], shared: int) -> None:
@@ -56,16 +49,33 @@ class Batched(Generic[R]):
             result = function(*common, *jax.tree.map(lambda leaf: leaf[0], mapped))
             return jax.tree.map(lambda leaf: leaf[None], result)
 
-        self._jitted = jax.jit(over_batch)
+        def over_devices(*arguments: Any) -> R:
+            if not self._splits(arguments):
+                return over_batch(*arguments)
+            split = PartitionSpec(AXIS)
+            specs = (*[PartitionSpec()] * shared, *[split] * (len(arguments) - shared))
+            return jax.shard_map(
+                over_batch, mesh=mesh(), in_specs=specs, out_specs=split, check_vma=False
+            )(*arguments)
+
+        self._jitted, self._shared = jax.jit(over_devices), shared
         self._programs: dict[Hashable, tuple[Any, Any]] = {}
         self._compiling = threading.Lock()
 
     def __call__(self, *arguments: Any) -> R:
+        if mesh().size > 1:
+            common, mapped = arguments[: self._shared], arguments[self._shared :]
+            place = sharded if self._splits(arguments) else replicated
+            arguments = (*replicated(common), *place(mapped))
         leaves, tree = jax.tree.flatten(arguments)
         key = (tree, *((getattr(x, "shape", ()), getattr(x, "dtype", type(x))) for x in leaves))
         program, turn = self._programs.get(key) or self._compile(key, arguments)
         with turn:
             return jax.block_until_ready(program(*arguments))
+
+    def _splits(self, arguments: tuple[Any, ...]) -> bool:
+        count = len(jax.tree.leaves(arguments[self._shared :])[0])
+        return mesh().size > 1 and count % mesh().size == 0
 
     def _compile(self, key: Hashable, arguments: tuple[Any, ...]) -> tuple[Any, Any]:
         with self._compiling:
@@ -88,20 +98,19 @@ def padded_batches(indices: np.ndarray, size: int) -> Iterator[tuple[np.ndarray,
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """``map``, in order, in a thread for each core and a spare one. Few results are held at once.
+    """``map``, in order, in a few threads. Few results are held at once.
 
     XLA spreads one small batch over the cores poorly. Batches side by side fill them, and let
     decoding overlap the computation.
     """
-    workers = min(cores(), 16) + 1
     if isinstance(items, Sized) and len(items) == 1:
         yield from map(function, items)
         return
     pending: collections.deque[Future[R]] = collections.deque()
-    with ThreadPoolExecutor(workers) as pool:
+    with ThreadPoolExecutor(workers()) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > workers:
+            if len(pending) > workers():
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from aamjax.devices import total
 from aamjax.frame import Frame
 from aamjax.numerics import Tensor, contract, inner, pytree, stored
 from aamjax.pyramid import Pyramid
-from aamjax.shape import ShapeModel, compose, decompose, synthesise
+from aamjax.shape import ShapeModel, add, decompose, synthesise
 from aamjax.warp import appearance, where_visible
 
 
@@ -34,7 +36,7 @@ def advance(
 ) -> Array:
     """The shape after one stage, given its features."""
     increment = stored(inner(weights, features)) + bias
-    return synthesise(shape_model, compose(decompose(shape_model, shape), increment))
+    return synthesise(shape_model, add(shape_model, decompose(shape_model, shape), increment))
 
 
 class Regressed(NamedTuple):
@@ -84,10 +86,12 @@ def solve_ridge(
     sums = origin = None
     for inputs, targets, weights in batches:
         if sums is None:
-            sums, origin = _begin(inputs, targets, weights)
+            sums, first = _begin(inputs, targets, weights)
+            moment, weight = map(np.asarray, total(first))
+            origin = moment / max(weight, np.float32(1e-6))
         # Waiting keeps the batches from piling up in memory ahead of the sums.
         sums = jax.block_until_ready(_accumulate(sums, origin, inputs, targets, weights))
-    return _solve(sums, origin, ridge)
+    return _solve(total(sums), origin, ridge)
 
 
 def _blocks(size: int) -> list[tuple[int, int]]:
@@ -96,11 +100,11 @@ def _blocks(size: int) -> list[tuple[int, int]]:
 
 
 @jax.jit
-def _begin(inputs: Array, targets: Array, weights: Array) -> tuple[_Sums, Array]:
+def _begin(inputs: Array, targets: Array, weights: Array) -> tuple[_Sums, tuple[Array, Array]]:
     size, outputs = inputs.shape[1], targets.shape[1]
     gram = tuple(jnp.zeros((end - start, end)) for start, end in _blocks(size))
     blank = (jnp.zeros(shape) for shape in ((), size, outputs, (outputs, size)))
-    return _Sums(*blank, gram), contract(weights, inputs) / jnp.sum(weights)  # type: ignore
+    return _Sums(*blank, gram), (contract(weights, inputs), jnp.sum(weights))  # type: ignore
 
 
 @functools.partial(jax.jit, donate_argnums=0)

@@ -15,18 +15,22 @@ def shape_fault(shape: np.ndarray) -> str | None:
         return f"it has more than {MAX_POINTS} points"
     if len(present) < 3:
         return "it has fewer than 3 points"
-    if np.isinf(present).any():
-        return "a coordinate is infinite"
+    if (abs(present) > 1e12).any():
+        return "a coordinate is beyond any image"
     if not np.ptp(present, axis=0).any():
         return "all its points are in one place"
     return None
 
 
-def as_shapes(value: ArrayLike, name: str, count: int | None = None) -> np.ndarray:
+def as_shapes(
+    value: ArrayLike, name: str, count: int | None = None, dimensions: int = 2
+) -> np.ndarray:
     """``value`` as a float copy of (objects, points, 2), with usable shapes only."""
     shapes = _as_floats(value, name)
-    if shapes.ndim != 3 or shapes.shape[2] != 2 or not len(shapes):
-        raise InputError(f"{name} must be shaped (objects, points, 2), not {shapes.shape}.")
+    if shapes.ndim != 3 or shapes.shape[2] != dimensions or not len(shapes):
+        raise InputError(
+            f"{name} must be shaped (objects, points, {dimensions}), not {shapes.shape}."
+        )
     if count not in (None, len(shapes)):
         raise InputError(f"There are {count} images but {len(shapes)} {name}. Give one for each.")
     for index, shape in enumerate(shapes):

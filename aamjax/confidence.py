@@ -1,5 +1,6 @@
-"""How much a fitted region looks like the object."""
+"""How likely a fit is to be right: within 0.05 of the object's size of the truth."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -18,9 +19,20 @@ def likeness(reference: Reference, features: Tensor) -> Array:
     return overlap / (jnp.sqrt(spread) + 1e-6 * count)
 
 
-def confidence(reference: Reference, likeness: Tensor) -> Array:
-    """From 0 to 1: a likeness relative to that of a good fit.
+@jax.jit
+def gap(regressed: Tensor, fitted: Tensor) -> Array:
+    """How far apart the cascade and the generative model put the points, in object sizes."""
+    distance = jnp.mean(jnp.sqrt(jnp.sum((regressed - fitted) ** 2, -1) + 1e-12), -1)
+    return distance / jnp.mean(jnp.ptp(fitted, axis=-2), -1)
 
-    Fitting finds some likeness even in noise, so 0 lies at a third of the typical value.
+
+@jax.jit
+def confidence(reference: Reference, likeness: Tensor, gap: Tensor | None = None) -> Array:
+    """A logistic function of the likeness, relative to a good fit's, and of the `gap`.
+
+    docs/accuracy.md says how its coefficients were found, and how well they hold.
     """
-    return jnp.clip(1.5 * likeness / reference.typical - 0.5, 0, 1)
+    relative = jnp.minimum(likeness / reference.typical, 1.1) - 1
+    if gap is None:
+        return jax.nn.sigmoid(3 + 10 * relative)
+    return jax.nn.sigmoid(3 + 8 * relative - 2 * jnp.log(gap / 0.02 + 0.1))

@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 
 from aamjax.checks import as_shapes
 from aamjax.errors import InputError
-from aamjax.procrustes import size
+from aamjax.procrustes import learn_shape_model, poses, size, to_complex
 
 THRESHOLDS = (0.02, 0.03, 0.04, 0.05)
+FAILURE = 0.05
+"""A fit has failed if its error is above this."""
 
 
 class Evaluation(NamedTuple):
@@ -41,28 +43,65 @@ class Consensus(NamedTuple):
 
 
 def point_errors(
-    fitted: np.ndarray, truth: np.ndarray, points: Sequence[int] | None = None
+    fitted: np.ndarray,
+    truth: np.ndarray,
+    points: Sequence[int] | None = None,
+    normalise: Sequence[int] | None = None,
 ) -> np.ndarray:
     """Mean distance to the true points, over the mean of the true shape's width and height.
 
     Points that are missing from the truth, or not among ``points``, do not count in the mean.
-    Leading axes broadcast.
+    Leading axes broadcast. With ``normalise``, a pair of points such as the eyes' outer corners,
+    the divisor is their true distance; the error is NaN where one of them is missing.
     """
+    scale = size(truth)
+    if normalise is not None:
+        if len(set(normalise)) != 2 or not all(0 <= x < truth.shape[-2] for x in normalise):
+            raise InputError(f"Normalise by two different points, from 0 to {truth.shape[-2] - 1}.")
+        scale = np.linalg.norm(truth[..., normalise[0], :] - truth[..., normalise[1], :], axis=-1)
     present = ~np.isnan(truth).any(-1)
     if points is not None:
         present &= np.isin(np.arange(truth.shape[-2]), points)
     distances = np.where(present, np.linalg.norm(fitted - truth, axis=-1), 0)
-    return distances.sum(-1) / present.sum(-1) / size(truth)
+    divisor = present.sum(-1) * scale
+    return distances.sum(-1) / np.where(divisor > 0, divisor, np.nan)
+
+
+def cumulative(errors: ArrayLike, thresholds: ArrayLike) -> np.ndarray:
+    """The share of the errors at or below each threshold. A NaN, for no fit, is below none."""
+    ordered = np.sort(np.ravel(errors))
+    return np.searchsorted(ordered, thresholds, "right") / len(ordered)
+
+
+def area_under_curve(errors: ArrayLike, limit: float = FAILURE) -> float:
+    """The exact area under `cumulative` up to ``limit``, scaled so that no error at all gives 1."""
+    return float(np.mean(1 - np.fmin(errors, limit) / limit))
+
+
+def failure_rate(errors: ArrayLike, limit: float = FAILURE) -> float:
+    """The share of the errors that are above ``limit``, or NaN."""
+    return float(1 - cumulative(errors, limit))
+
+
+def procrustes_variance(shapes: np.ndarray) -> float:
+    """The mean squared distance of shapes from their mean, aligned and of unit centroid size."""
+    aligned = to_complex(shapes) - to_complex(shapes).mean(1, keepdims=True)
+    turn, _, mirrored = poses(np.asarray(learn_shape_model(shapes).model.mean), shapes)
+    aligned = aligned / (turn / abs(turn)) / np.linalg.norm(aligned, axis=1, keepdims=True)
+    return float(np.where(mirrored[:, None], aligned.conj(), aligned).var(0, ddof=1).sum())
 
 
 def evaluate(
-    fitted: ArrayLike, truth: ArrayLike, points: Sequence[int] | None = None
+    fitted: ArrayLike,
+    truth: ArrayLike,
+    points: Sequence[int] | None = None,
+    normalise: Sequence[int] | None = None,
 ) -> Evaluation:
     """Score fitted shapes against true ones. Both are (objects, points, 2)."""
     truth, fitted = as_shapes(truth, "truth"), np.asarray(fitted, float)
     if fitted.shape != truth.shape:
         raise InputError(f"The fits are shaped {fitted.shape}, but the truth {truth.shape}.")
-    errors = point_errors(fitted, truth, points)
+    errors = point_errors(fitted, truth, points, normalise)
     scored = errors[~np.isnan(errors)]
     if not len(scored):
         raise InputError("No fit has all its coordinates, so there is nothing to score.")

@@ -1,5 +1,7 @@
 """The pytrees that users hold."""
 
+from typing import NamedTuple
+
 from aamjax.cascade import Regressions
 from aamjax.frame import Frame
 from aamjax.numerics import Tensor, pytree, static
@@ -17,9 +19,11 @@ class Level:
         shape_model: The modes that it may move.
         appearance: The PCA of the features.
         prior_weight: How much the shape prior counts. It is far above 1, since neighbouring
-            features are not independent evidence.
+            features are not independent evidence. At 0 there is no prior, on appearance either.
         iterations: The number of steps that a fit takes here by default.
         after_cascade: False for a coarse level, which only a fit without the cascade needs.
+        blend: Its result's share in a mixture with the shape that it started from. Levels that
+            err in different ways are better averaged.
     """
 
     frame: Frame
@@ -28,6 +32,7 @@ class Level:
     prior_weight: Tensor
     iterations: int = static()
     after_cascade: bool = static()
+    blend: float = static(default=1.0)
 
 
 @pytree
@@ -43,6 +48,44 @@ class Reference:
     typical: Tensor
 
 
+class Round(NamedTuple):
+    """One step of a construction: its kind, the mean fitting cost, and how far the shapes moved."""
+
+    kind: str
+    cost: float | None
+    movement: float
+
+
+class About(NamedTuple):
+    """A model's provenance. Files of format 1 have none.
+
+    Attributes:
+        recipe: The recipe's or preset's name.
+        seed: The seed.
+        version: The version of aamjax.
+        objects: How many objects it learned from.
+        labelled: How many of them had labels.
+        examples: How many shapes made the shape model.
+        placement: Whether that was given, learned or estimated.
+        point_names: The landmarks' names, if the annotations had any.
+        rounds: The construction's steps.
+        point_errors: Each landmark's cross-validated error in pixels, if there were labels.
+        error: The same for whole shapes, relative to their size.
+    """
+
+    recipe: str = "unknown"
+    seed: int | None = None
+    version: str = "0.1.0"
+    objects: int | None = None
+    labelled: int | None = None
+    examples: int | None = None
+    placement: str = "unknown"
+    point_names: tuple[str, ...] = ()
+    rounds: tuple[Round, ...] = ()
+    point_errors: tuple[float | None, ...] = ()
+    error: float | None = None
+
+
 @pytree
 class Model:
     """A discriminative and a generative model of one kind of object.
@@ -55,6 +98,9 @@ class Model:
         crop: The picture that is cut out for each object.
         placement: Where the starting shape sits in a box.
         uses_boxes: False if the model was built with each whole image as its box.
+        turn_below: A fit with less confidence than this is tried again, mirrored and half-turned.
+        symmetric: The object is its own mirror image, so that no fit is mirrored.
+        about: How it was built. Fitting does not read it.
     """
 
     mean_shape: Tensor
@@ -64,3 +110,6 @@ class Model:
     crop: Crop = static()
     placement: Placement = static()
     uses_boxes: bool = static()
+    turn_below: float = static(default=0.0)
+    symmetric: bool = static(default=False)
+    about: About = static(default=About())

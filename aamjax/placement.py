@@ -7,6 +7,9 @@ import numpy as np
 
 from aamjax.procrustes import poses, robust_mean, size, to_points
 
+FLIPS = np.array([[1, 1], [-1, 1], [1, -1], [-1, -1]])
+"""The ways that an object can face, as signs of x and y: as usual, mirrored twice, half-turned."""
+
 
 class Placement(NamedTuple):
     """The edges of the starting shape, as fractions of its box. The default is a tight box."""
@@ -25,9 +28,21 @@ def place(mean: np.ndarray, placement: Placement, boxes: np.ndarray) -> np.ndarr
     return centred * size(edges)[:, None, None] + edges.mean(1, keepdims=True)
 
 
+def flipped(shapes: np.ndarray, boxes: np.ndarray, ways: np.ndarray) -> np.ndarray:
+    """Shapes flipped about their boxes' centres, each by its index into `FLIPS`."""
+    centres = boxes.reshape(-1, 2, 2).mean(1, keepdims=True)
+    return np.where(FLIPS[ways][:, None] < 0, 2 * centres - shapes, shapes)
+
+
+def ways_faced(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+    """The flip that brings each shape nearest to the mean's orientation."""
+    turn, _, mirrored = poses(mean, shapes)
+    return np.where(turn.real[:, 0] < 0, 3, 0) ^ np.where(mirrored, 2, 0)
+
+
 def learn_placement(mean: np.ndarray, shapes: np.ndarray, boxes: np.ndarray) -> Placement:
     """The typical placement of shapes in their boxes. A few wrong boxes hardly count."""
-    turn, shift, _ = poses(mean, shapes)
+    turn, shift, _ = poses(mean, flipped(shapes, boxes, ways_faced(mean, shapes)))
     extent = np.stack([mean.min(0), mean.max(0)])
     edges = abs(turn)[..., None] * extent + to_points(shift)
     fractions = (edges - boxes[:, None, :2]) / (boxes[:, None, 2:] - boxes[:, None, :2])

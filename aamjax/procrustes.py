@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from aamjax.shape import ShapeModel
 
-MAX_MODES = 100
+MAX_MODES = 160
 
 # A few examples span too few deformations, so smooth ones are added to their covariance. Lengths
 # are fractions of the object's size; the deviation is the one used with 50 examples.
@@ -85,10 +85,11 @@ def poses(mean: np.ndarray, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray,
     return *similarity(np.where(mirrored[:, None], source.conj(), source), targets), mirrored
 
 
-def learn_shape_model(examples: np.ndarray) -> LearnedShapes:
+def learn_shape_model(examples: np.ndarray, smooth: bool = True) -> LearnedShapes:
     """Procrustes alignment and PCA of (examples, points, 2), in which NaN marks a missing point.
 
-    The mean keeps the examples' average orientation, so that it can be placed in a box.
+    The mean keeps the examples' average orientation, so that it can be placed in a box. Without
+    ``smooth``, the modes are the examples' own and no others.
     """
     given = to_complex(np.asarray(examples, float))
     missing = np.isnan(given)
@@ -100,7 +101,7 @@ def learn_shape_model(examples: np.ndarray) -> LearnedShapes:
 
     mean = _procrustes_mean(reference, shapes)
     turn, _ = similarity(mean, shapes[~reflected])
-    mean = mean * np.exp(1j * np.angle((turn / abs(turn)).sum()))
+    mean = mean * _usual_direction(turn / abs(turn))
     mean = mean / size(to_points(mean))
 
     turn, shift = similarity(mean, shapes)
@@ -111,8 +112,25 @@ def learn_shape_model(examples: np.ndarray) -> LearnedShapes:
 
     filled = (mean + to_complex(deviations.reshape(len(shapes), -1, 2))) * turn + shift
     filled = np.where(reflected[:, None], filled.conj(), filled)
-    model = _principal_modes(mean, _covariance(mean, deviations))
+    model = _principal_modes(mean, _covariance(mean, deviations, smooth))
     return LearnedShapes(model, to_points(np.where(missing, filled, given)), reflected)
+
+
+def modes_about(mean: np.ndarray, shapes: np.ndarray, smooth: bool = True) -> ShapeModel:
+    """The model of complete shapes about a mean that is already chosen."""
+    turn, shift, mirrored = poses(mean, shapes)
+    aligned, centre = (to_complex(shapes) - shift) / turn, to_complex(np.asarray(mean, float))
+    deviations = to_points(np.where(mirrored[:, None], aligned.conj(), aligned) - centre)
+    return _principal_modes(
+        centre, _covariance(centre, deviations.reshape(len(shapes), -1), smooth)
+    )
+
+
+def _usual_direction(directions: np.ndarray) -> complex:
+    """Their mean, but with those that are half-turned from the majority turned back."""
+    axis = np.exp(0.5j * np.angle((directions**2).sum()))
+    sides = np.sign((directions / axis).real)
+    return np.exp(1j * np.angle((directions * sides).sum())) * (1 if sides.sum() >= 0 else -1)
 
 
 def _first_guess(shapes: np.ndarray) -> np.ndarray:
@@ -134,12 +152,12 @@ def _procrustes_mean(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
     return mean
 
 
-def _covariance(mean: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-    smooth = np.exp(-(abs(mean[:, None] - mean) ** 2) / _SMOOTH_REACH_SQUARED)
-    smooth += _INDEPENDENT_SHARE * np.eye(len(mean))
+def _covariance(mean: np.ndarray, deviations: np.ndarray, smooth: bool = True) -> np.ndarray:
+    kernel = np.exp(-(abs(mean[:, None] - mean) ** 2) / _SMOOTH_REACH_SQUARED)
+    kernel += _INDEPENDENT_SHARE * np.eye(len(mean))
     variance = _SMOOTH_DEVIATION**2 * min(50 / len(deviations), 10)
     sample = deviations.T @ deviations / max(len(deviations) - 1, 1)
-    return sample + variance * np.kron(smooth, np.eye(2))
+    return sample + variance * (1 if smooth else 1e-4) * np.kron(kernel, np.eye(2))
 
 
 def _fill(deviations: np.ndarray, missing: np.ndarray, covariance: np.ndarray) -> None:

@@ -39,7 +39,7 @@ def search(
         best: tuple[Array, Array], step: tuple[Array, Array]
     ) -> tuple[tuple[Array, Array], None]:
         (best_shape, best_score), (change, restart) = best, step
-        pose = compose(decompose(rigid, jnp.where(restart, best_shape, start)), change)
+        pose = compose(rigid, decompose(rigid, jnp.where(restart, best_shape, start)), change)
         shape, features = regress(cascade, pyramid, synthesise(rigid, pose))
         score = likeness(reference, features)
         better = restart | (score > best_score)

@@ -4,13 +4,14 @@
 width and height average 1, so lengths in the model are fractions of the object's size.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from aamjax.numerics import Tensor, contract, inner, pytree
+from aamjax.numerics import Tensor, contract, inner, pytree, static
 
 SIMILARITY = 4
 """An increment starts with this many similarity parameters: x, y, scale and rotation."""
@@ -21,11 +22,15 @@ class ShapeModel:
     """Mean (points, 2), orthonormal modes (modes, points, 2), and the variances of their weights.
 
     The modes are orthogonal to the mean's similarity transforms. A mode of zeros is switched off.
+
+    With ``linear_size`` it is the linear model of Antonakos and Zafeiriou, s = mean + U p with
+    4 + N vectors in U: modes and increments keep that size in pixels, and do not turn with ``a``.
     """
 
     mean: Tensor
     modes: Tensor
     variances: Tensor
+    linear_size: float | None = static(default=None)
 
     @property
     def parameter_count(self) -> int:
@@ -36,7 +41,7 @@ class ShapeModel:
         """The first ``count`` modes. Padding with zeros lets several counts share one program."""
         kept = max(count, padded)
         used = (np.arange(len(self.modes)) < count)[:kept, None, None]
-        return ShapeModel(self.mean, self.modes[:kept] * used, self.variances[:kept])
+        return replace(self, modes=self.modes[:kept] * used, variances=self.variances[:kept])
 
 
 class Parameters(NamedTuple):
@@ -76,37 +81,62 @@ def decompose(model: ShapeModel, shape: Tensor) -> Parameters:
     centred = shape - centre
     axes = jnp.stack([model.mean, perpendicular(model.mean)]).reshape(2, -1)
     turn = inner(centred.ravel(), axes) / jnp.sum(model.mean**2)
-    return Parameters(turn, centre, inner(unturned(centred, turn).ravel(), _flat_modes(model)))
+    deformation = unturned(centred, _unit(model, turn))
+    return Parameters(turn, centre, inner(deformation.ravel(), _flat_modes(model)))
 
 
 def synthesise(model: ShapeModel, parameters: Parameters) -> Array:
     """The shape that has these parameters."""
-    deformation = contract(parameters.weights, _flat_modes(model)).reshape(model.mean.shape)
-    return turned(model.mean + deformation, parameters.turn) + parameters.centre
+    turn, centre, weights = parameters
+    deformation = turned(_deformation(model, weights), _unit(model, turn))
+    return turned(model.mean, turn) + deformation + centre
 
 
-def compose(parameters: Parameters, increment: Tensor) -> Parameters:
-    """W(x; p) after W(x; increment), for an increment that is given in the reference frame.
+def add(model: ShapeModel, parameters: Parameters, increment: Tensor) -> Parameters:
+    """The parameters after an increment, which turns and scales as the modes do.
 
-    The similarities compose exactly, and the modes add, which is right to first order.
+    In the linear model, that is the plain sum of Eq. 5.
     """
     turn, centre, weights = parameters
+    unit = _unit(model, turn)
     return Parameters(
-        turn + turned(increment[2:SIMILARITY], turn),
-        centre + turned(increment[:2], turn),
+        turn + turned(increment[2:SIMILARITY], unit),
+        centre + turned(increment[:2], unit),
         weights + increment[SIMILARITY:],
     )
 
 
-def difference(start: Parameters, end: Parameters) -> Array:
-    """The increment for which ``compose(start, increment)`` is ``end``."""
+def difference(model: ShapeModel, start: Parameters, end: Parameters) -> Array:
+    """The increment for which ``add(model, start, increment)`` is ``end``."""
+    unit = _unit(model, start.turn)
     return jnp.concatenate(
         [
-            unturned(end.centre - start.centre, start.turn),
-            unturned(end.turn - start.turn, start.turn),
+            unturned(end.centre - start.centre, unit),
+            unturned(end.turn - start.turn, unit),
             end.weights - start.weights,
         ]
     )
+
+
+def compose(model: ShapeModel, parameters: Parameters, increment: Tensor) -> Parameters:
+    """W(x; p) after W(x; increment), for an increment that is given in the reference frame.
+
+    The similarities compose exactly, and the modes add, which is right to first order.
+    """
+    if model.linear_size is not None:
+        turn = parameters.turn / model.linear_size
+        similarity = turned(increment[:SIMILARITY].reshape(2, 2), turn).ravel()
+        deformation = turned(_deformation(model, increment[SIMILARITY:]), turn).ravel()
+        increment = jnp.concatenate([similarity, inner(deformation, _flat_modes(model))])
+    return add(model, parameters, increment)
+
+
+def _unit(model: ShapeModel, turn: Array) -> Array:
+    return turn if model.linear_size is None else jnp.array([model.linear_size, 0.0])
+
+
+def _deformation(model: ShapeModel, weights: Tensor) -> Array:
+    return contract(weights, _flat_modes(model)).reshape(model.mean.shape)
 
 
 def _flat_modes(model: ShapeModel) -> Tensor:

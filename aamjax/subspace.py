@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from aamjax.devices import total
 from aamjax.numerics import Tensor, contract, inner, pytree
 
 
@@ -57,7 +58,7 @@ def refine_subspace(guess: Subspace, batches: Iterable[tuple[Tensor, Tensor]]) -
     for vectors, weights in batches:
         # Waiting keeps the batches from piling up in memory ahead of the sums.
         sums = jax.block_until_ready(_accumulate(sums, guess.mean, guess.basis, vectors, weights))
-    return _solve(sums, guess.mean, guess.basis)
+    return _solve(total(sums), guess.mean, guess.basis)
 
 
 @functools.partial(jax.jit, static_argnums=2)
@@ -92,13 +93,13 @@ def _solve(sums: _Sums, origin: Array, basis: Array) -> Subspace:
         - jnp.outer(inner(basis, shift), first - shift)
         - jnp.outer(inner(basis, first), shift)
     )
-    total = sums.squares / sums.weight - jnp.sum(shift * (2 * first - shift))
+    spread = sums.squares / sums.weight - jnp.sum(shift * (2 * first - shift))
     floor = 1e-6 * sums.squares / sums.weight / len(origin) + 1e-20
     factor, _ = _whitened(product, inner(product, basis), floor)
     rows, variances = _whitened(factor, inner(factor, factor), floor)
     # One Newton-Schulz step restores the orthogonality that float32 lost in the weakest rows.
     rows = 1.5 * rows - 0.5 * contract(inner(rows, rows), rows)
-    residual = jnp.maximum(total - jnp.sum(variances), 1e-3 * total + floor)
+    residual = jnp.maximum(spread - jnp.sum(variances), 1e-3 * spread + floor)
     return Subspace(origin + shift, rows, jnp.maximum(variances, floor), residual)
 
 

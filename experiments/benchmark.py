@@ -20,7 +20,6 @@ from absl import flags
 from matplotlib.figure import Figure
 
 import aamjax
-from aamjax.io.landmark_csv import read_landmark_csv
 from experiments import common
 from experiments.own_tasks import VARIANTS
 from experiments.workloads import AAMJAX, Finished, chosen, run_process, splits, write_folder
@@ -86,9 +85,8 @@ class Benchmark:
         fitted, model = self._scratch / "fitted.csv", self._scratch / "constructed.aam"
         inputs = ("--images", self._data / "train", "--shapes", self._data / "prior")
         ours = self._cold("construct", *inputs, "--out", model, "--fitted", fitted)
-        table = read_landmark_csv(fitted)
-        order = {name: row for row, name in enumerate(table.names)}
-        ours["shapes"] = table.shapes[[order[image.name] for image in self._unlabelled.images]]
+        found = {record.name: record.points for record in aamjax.read_annotations(fitted).records}
+        ours["shapes"] = np.stack([found[image.name] for image in self._unlabelled.images])
         theirs = self._peer("menpofit:holistic")
         theirs = theirs and theirs | theirs["train_once"]
         yield self._row(
@@ -106,7 +104,7 @@ class Benchmark:
             [run_process(c, self._warm) for c in commands] for _ in range(1 + 2 * self._repeats)
         ]
         ours, theirs = map(_median, zip(*runs[1:], strict=True))
-        ours["shapes"] = read_landmark_csv(out).shapes
+        ours["shapes"] = aamjax.read_landmarks(out).shapes
         yield self._row("new process, one image", "import jax.numpy", ours, theirs)
 
     def device(self) -> Iterator[Row]:

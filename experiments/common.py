@@ -12,7 +12,7 @@ import numpy as np
 from absl import app, flags, logging
 
 import aamjax
-from aamjax.batching import cores
+from aamjax.devices import cores
 
 DATA = flags.DEFINE_string("data", None, "A folder of real data. Without it, data is generated.")
 OUT = flags.DEFINE_string("out", "out", "The folder for the figures and results.json.")

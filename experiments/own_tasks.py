@@ -15,7 +15,8 @@ import numpy as np
 
 import aamjax
 from aamjax.api.fit import fit_crops
-from aamjax.batching import batch_size, in_threads, padded_batches
+from aamjax.batching import in_threads, padded_batches
+from aamjax.devices import batch_size
 from aamjax.fitting.fitter import make_fitter
 from aamjax.frame import resolution_for
 from aamjax.io.crops import cut_crops

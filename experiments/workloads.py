@@ -14,7 +14,6 @@ import numpy as np
 from PIL import Image
 
 import aamjax
-from aamjax.io.tables import write_table
 
 AAMJAX = (sys.executable, "-m", "aamjax")
 ROOT = Path(__file__).parent.parent
@@ -87,8 +86,7 @@ def write_folder(folder: Path, data: aamjax.Labelled) -> None:
             (folder / names[-1]).symlink_to(Path(image).resolve())
         np.savetxt(folder / f"{index:05}.pts", shape + 1, "%.4f")
     if data.boxes is not None:
-        rows = ([name, *map(str, box)] for name, box in zip(names, data.boxes, strict=True))
-        write_table(folder / "boxes.csv", ["image", "x_min", "y_min", "x_max", "y_max"], rows)
+        aamjax.write_boxes(folder / "boxes.csv", names, data.boxes)
 
 
 def chosen(data: aamjax.Labelled, count: int) -> aamjax.Labelled:

@@ -38,7 +38,7 @@ def test_the_extensions_fit(run_page):
 
 
 def test_the_python_guide_runs(run_page, monkeypatch):
-    monkeypatch.setitem(aamjax.construct.__kwdefaults__, "recipe", SMALL)
+    monkeypatch.setitem(aamjax.recipes.PRESETS, "default", SMALL)
     page = run_page("docs/python.md")
     assert page["score"].median < 0.04
     assert Path("fish.csv").exists()

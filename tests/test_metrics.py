@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from aamjax import InputError, evaluate, metrics
+from tests.helpers import moved
 
 TRUTH = np.array([[[0, 0], [30, 0], [30, 10], [0, 10]]], float)
 
@@ -36,3 +37,25 @@ def test_covariances_are_pooled_over_images_about_each_images_mean():
     assert_allclose(truth.covariances[0], np.diag([16, 4]) / 6)
     errors = metrics.mahalanobis_errors(truth.means + np.array([[[4, 0]], [[0, 4]]]), truth)
     assert_allclose(errors, [6**0.5, 24**0.5])
+
+
+def test_curves_areas_and_failures_count_a_missing_fit_as_a_failure():
+    errors = [0.0, 0.01, 0.04, 0.2, np.nan]
+    assert metrics.cumulative(errors, [0, 0.02, 0.05, 1]).tolist() == [0.2, 0.4, 0.6, 0.8]
+    assert metrics.area_under_curve(errors) == pytest.approx((1 + 0.8 + 0.2) / 5)
+    assert metrics.failure_rate(errors) == pytest.approx(0.4)
+
+
+def test_the_error_can_be_relative_to_a_pair_of_landmarks():
+    truth = np.array([[[0.0, 0], [6, 8], [100, 100]]])
+    assert metrics.evaluate(truth + np.array([3, 4]), truth, normalise=(0, 1)).mean == 0.5
+
+
+def test_procrustes_variance_ignores_pose_and_grows_with_the_square_of_deformation(shape_model):
+    weights = np.random.default_rng(0).normal(0, 0.05, (30, 1, 1))
+    once, twice = (shape_model.mean + k * weights * shape_model.modes[0] for k in (1, 2))
+    posed = moved(twice, np.exp(np.arange(30)[:, None] * (0.02 + 0.01j)), 5) * np.where(
+        weights > 0.03, [-1, 1], 1
+    )
+    ratio = metrics.procrustes_variance(posed) / metrics.procrustes_variance(once)
+    assert ratio == pytest.approx(4, rel=0.02)

@@ -13,8 +13,9 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from aamjax.api.fit import fit
-from aamjax.batching import Batched, batch_size, cores, in_threads
+from aamjax.batching import Batched, in_threads
 from aamjax.checks import as_shapes
+from aamjax.devices import batch_size, cores
 from aamjax.fitting import rules as built_in
 from aamjax.fitting.algorithm import Algorithm
 from aamjax.fitting.loop import fit_level
@@ -23,16 +24,13 @@ from aamjax.fitting.rules import StepRule
 from aamjax.fitting.variants import SIMULTANEOUS
 from aamjax.io.crops import cut_crops
 from aamjax.io.images import ImageSource
-from aamjax.metrics import point_errors
+from aamjax.metrics import failure_rate, point_errors
 from aamjax.model import Model
 from aamjax.placement import to_crop
 from aamjax.pyramid import Pyramid, build_pyramid
 
 POSTER = Algorithm(SIMULTANEOUS, priors=False)
 """The poster's setting: simultaneous, inverse compositional, without priors."""
-
-FAILURE = 0.05
-"""A fit has failed if its point-to-point error ends above this."""
 
 
 class Timing(NamedTuple):
@@ -108,7 +106,7 @@ def compare_rules(
     """Fit a model's finest level with each named rule, from the same starts, and time them.
 
     Args:
-        model: Often from ``train(..., recipe=recipes.poster(...))``.
+        model: Often from ``train(..., recipe=recipes.single_level(...))``.
         images: One for each fit.
         starts: (fits, points, 2).
         truth: (fits, points, 2).
@@ -135,7 +133,7 @@ def compare_rules(
         assert fits.history is not None
         steps = np.swapaxes(fits.history.shapes, 0, 1)
         errors = error(steps) if error else point_errors(steps, truth)
-        failures = float(np.mean(point_errors(fits.shapes, truth) > FAILURE))
+        failures = failure_rate(point_errors(fits.shapes, truth))
         results[name] = Comparison(times[name], errors.T, fits.shapes, failures)
     return results
 

@@ -2,44 +2,33 @@
 
 import logging
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from pathlib import Path
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from aamjax.api.objects import Fits, as_images, judged
-from aamjax.api.progress import progress_bar
+from aamjax.api.building import Construction, Job, build
+from aamjax.api.fit import Fitting
 from aamjax.api.supervision import Supervision, supervise
-from aamjax.construction.loop import Builder, Observer
-from aamjax.construction.population import Population
-from aamjax.construction.recipes import DEFAULT
-from aamjax.construction.reference import learn_reference
+from aamjax.api.survey import Survey, survey
+from aamjax.construction import recipes
+from aamjax.construction.loop import Observer
 from aamjax.construction.stages import Recipe
+from aamjax.devices import batch_size, leads
 from aamjax.errors import InputError
-from aamjax.io.crops import store_crops
+from aamjax.fitting.algorithm import Algorithm
+from aamjax.fitting.fitter import make_fitter
 from aamjax.io.datasets import Labelled
-from aamjax.io.images import ImageSource
+from aamjax.io.images import ImageSource, as_images
 from aamjax.model import Model
-from aamjax.placement import Crop, Placement, to_crop, to_image
 
 _log = logging.getLogger("aamjax")
-_FEWEST_IMAGES = 2
-
-
-class Construction(NamedTuple):
-    """What `construct` found.
-
-    Attributes:
-        model: The final pair of models.
-        fits: The landmarks of the images that were given.
-        mean_image: The mean of their crops.
-        start: The starting shape on that picture, by which the placement can be checked.
-    """
-
-    model: Model
-    fits: Fits
-    mean_image: np.ndarray
-    start: np.ndarray
+_DOUBTFUL = 0.5
+_FEW = 0.02
+_ATTEMPTS = 3
+_ALWAYS = 2.0
 
 
 def construct(
@@ -50,8 +39,11 @@ def construct(
     shape_boxes: ArrayLike | None = None,
     labelled: Labelled | None = None,
     placement: Sequence[float] | None = None,
-    recipe: Recipe = DEFAULT,
+    recipe: Recipe | None = None,
+    preset: str = "default",
     seed: int = 0,
+    point_names: Sequence[str] = (),
+    checkpoint: str | Path | None = None,
     observe: Observer | None = None,
     progress: bool = False,
 ) -> Construction:
@@ -60,20 +52,26 @@ def construct(
     Args:
         images: Arrays or file names, of any sizes. Repeat an image for each object in it.
         shapes: (examples, points, 2): example shapes, from any images. NaN marks a missing point.
+            3D ones, (sets, points, 3), are first given to `project_shapes`.
         boxes: (objects, 4): x_min, y_min, x_max, y_max. Without them, each image is its own box.
         shape_boxes: The examples' own boxes, which teach where a shape sits in its box.
         labelled: Images with landmarks, which anchor the model and can stand in for ``shapes``.
         placement: Left, top, right and bottom of a shape, as fractions of its box.
-        recipe: The stages, and the models to build.
+        recipe: The stages, and the models to build, in place of a preset's.
+        preset: ``default``, or the slower ``accurate``.
         seed: The same seed gives the same result.
+        point_names: The landmarks' names, which the model keeps.
+        checkpoint: A file for the state after each stage. The same call continues from it, and
+            deletes it at the end.
         observe: Called after each round with its kind and the images' current shapes.
         progress: Show progress bars.
     """
-    count = len(as_images(images))
-    known = supervise(
-        images, boxes, shapes, shape_boxes, labelled, _checked(placement), boxes is not None
+    count, recipe = len(as_images(images)), recipes.chosen(recipe, preset)
+    known = supervise(images, boxes, shapes, shape_boxes, labelled, placement, boxes is not None)
+    path = None if checkpoint is None else Path(checkpoint)
+    return _constructed(
+        Job(known, count, recipe, seed, tuple(point_names), path, observe, progress)
     )
-    return _build(known, count, boxes is not None, recipe, seed, observe, progress)
 
 
 def train(
@@ -81,84 +79,59 @@ def train(
     shapes: ArrayLike,
     boxes: ArrayLike | None = None,
     *,
-    recipe: Recipe = DEFAULT,
+    recipe: Recipe | None = None,
+    preset: str = "default",
     seed: int = 0,
+    point_names: Sequence[str] = (),
     progress: bool = False,
 ) -> Model:
     """The models that `construct` builds, from images whose landmarks are known."""
-    labelled = Labelled(images, shapes, boxes)  # type: ignore[arg-type]
+    labelled, recipe = Labelled(images, shapes, boxes), recipes.chosen(recipe, preset)  # type: ignore[arg-type]
     known = supervise([], None, None, None, labelled, None, boxes is not None)
-    return _build(known, 0, boxes is not None, recipe, seed, None, progress).model
+    return _constructed(Job(known, 0, recipe, seed, tuple(point_names), None, None, progress)).model
 
 
-def _build(
-    known: Supervision,
-    count: int,
-    uses_boxes: bool,
-    recipe: Recipe,
-    seed: int,
-    observe: Observer | None,
-    progress: bool,
-) -> Construction:
-    """Run a recipe, and report on the first ``count`` objects."""
-    if seed < 0:
-        raise InputError(f"The seed must not be negative, but is {seed}.")
-    mean = np.asarray(known.shape_model.mean)
-    crop = Crop.around(mean, recipe.resolution, 3 if recipe.colour else 1)
-    transforms = crop.transforms(mean, known.shapes)
-    with progress_bar("Reading", len(transforms), progress) as bar:
-        crops, usable, sizes = store_crops(crop, known.images, transforms, bar.update)
-    labelled = ~np.isnan(known.labels).all((1, 2))
-    starts = to_crop(transforms, known.starts)
-    population = Population(crops, starts[usable], labelled[usable], known.shape_model, crop)
-    if len(set(population.identities)) < _FEWEST_IMAGES:
-        raise InputError(
-            f"A model needs at least {_FEWEST_IMAGES} different images that can be read and show "
-            "something in their boxes. Add images, or check the boxes."
+def _constructed(job: Job) -> Construction:
+    """Build; and again, if the model then finds that more than a few objects face another way."""
+    if job.seed < 0:
+        raise InputError(f"The seed must not be negative, but is {job.seed}.")
+    if len(job.point_names) not in (0, points := job.known.shapes.shape[1]):
+        raise InputError(f"There are {len(job.point_names)} point names for {points} points.")
+    surveyed = survey(job.known, job.recipe, job.seed)
+    paths = [job.checkpoint and Path(f"{job.checkpoint}{n or ''}") for n in range(_ATTEMPTS)]
+    for attempt, path in enumerate(paths, 1):
+        built = build(job._replace(checkpoint=path), surveyed)
+        ways = _ways_found(built, job.known, surveyed)
+        changed, surveyed = np.count_nonzero(ways != surveyed.ways), surveyed._replace(ways=ways)
+        if changed <= _FEW * job.given or attempt == _ATTEMPTS:
+            break
+        _log.info("%d more objects face another way, so the model is built again.", changed)
+    for path in paths:
+        if path and leads():
+            path.unlink(missing_ok=True)
+
+    sure = np.ones(len(ways), bool)
+    sure[: job.given] = built.fits.confidence > _DOUBTFUL
+    turned = np.count_nonzero(sure & (ways > 0))
+    if turned:
+        _log.info("%d objects are mirrored or half-turned.", turned)
+    if job.recipe.either_way and turned > _FEW * len(ways):
+        built = built._replace(model=replace(built.model, turn_below=_ALWAYS))
+    return built
+
+
+def _ways_found(built: Construction, known: Supervision, surveyed: Survey) -> np.ndarray:
+    """Fit doubtful objects every way round. Those that do better so get that fit, in place."""
+    model, fits, ways = built.model, built.fits, surveyed.ways.copy()
+    doubtful = fits.confidence < (_ALWAYS if surveyed.mixed else _DOUBTFUL)
+    rows = np.flatnonzero(doubtful & (fits.status == "ok"))
+    if model.turn_below and len(rows):
+        starts = surveyed.starts(known)
+        fitting = Fitting(model, make_fitter(model, Algorithm()), batch_size(), _ALWAYS)
+        again, flips = fitting.shared(
+            rows, lambda x: ([known.images[row] for row in x.tolist()], starts[x], known.boxes[x])
         )
-
-    def in_images(shapes: np.ndarray) -> np.ndarray:
-        placed = known.starts.copy()
-        placed[usable] = to_image(transforms[usable], shapes)
-        return np.where(labelled[:, None, None], known.labels, placed)[:count]
-
-    with progress_bar("Building", 1.000001, progress) as bar:
-        builder = Builder(population, recipe, seed, bar.update)
-        state = builder.find_shapes(
-            to_crop(transforms, known.shapes)[usable],
-            lambda kind, shapes: observe(kind, in_images(shapes)) if observe else None,
-        )
-        cascade, levels = builder.final_models(state)
-        confidence = np.zeros(len(usable))
-        frame = (cascade or levels)[-1].frame
-        everyone = np.ones(len(population), bool)
-        reference, confidence[usable] = learn_reference(population, frame, state.shapes, everyone)
-
-    for what, kept, planned in (
-        ("appearance components", len(levels[-1].appearance.basis), recipe.levels[-1].components),
-        ("shape modes", len(levels[-1].shape_model.modes), recipe.levels[-1].modes),
-    ):
-        if kept < planned:
-            _log.info(
-                "The data supports %d %s, so the %d asked for were capped.", kept, what, planned
-            )
-
-    model = Model(mean, cascade, levels, reference, crop, known.placement, uses_boxes)
-    shapes, labelled = in_images(state.shapes), labelled[:count]
-    fits = judged(shapes.copy(), confidence[:count], sizes[:count], ~usable[:count])
-    fits.shapes[labelled], fits.status[labelled] = shapes[labelled], "labelled"
-    fits.confidence[labelled] = 1.0
-    sample = crops[:: 1 + len(crops) // 500]
-    return Construction(model, fits, sample.mean((0, 1)).astype(np.uint8), starts[0])
-
-
-def _checked(placement: Sequence[float] | None) -> Placement | None:
-    if placement is None:
-        return None
-    edges = np.asarray(placement, float)
-    if edges.shape != (4,) or not (abs(edges) < 10).all() or (edges[2:] <= edges[:2]).any():
-        raise InputError(
-            "A placement is left, top, right and bottom as fractions of the box, such as "
-            "0.1,0.2,0.9,1.1."
-        )
-    return Placement(*edges.tolist())
+        for old, new in zip(*map(jax.tree.leaves, (fits, again)), strict=True):
+            old[rows[flips > 0]] = new[flips > 0]
+        ways[rows] ^= flips
+    return ways

@@ -1,29 +1,32 @@
 """Fitting a model to new images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from aamjax.api.objects import Fits, as_images, judged, whole_image_boxes
+from aamjax.api.objects import Fits, judged, whole_image_boxes
 from aamjax.api.progress import progress_bar
-from aamjax.batching import Batched, batch_size, in_threads
+from aamjax.batching import Batched, in_threads
 from aamjax.checks import as_boxes, as_shapes, same_points
+from aamjax.devices import batch_size, joined, own_share
 from aamjax.errors import InputError
 from aamjax.fitting.algorithm import Algorithm
-from aamjax.fitting.fitter import Use, fit_crop, make_fitter
+from aamjax.fitting.fitter import Fitter, Use, fit_crop, make_fitter
 from aamjax.fitting.loop import History
 from aamjax.io.crops import cut_crops, is_flat
-from aamjax.io.images import ImageSource
+from aamjax.io.images import ImageSource, as_images
 from aamjax.model import Model
-from aamjax.placement import place, to_crop, to_image
+from aamjax.placement import flipped, place, to_crop, to_image
 from aamjax.procrustes import overlaid
 
 fit_crops = Batched(fit_crop, shared=1)
 """`fit_crop` for a batch of crops, which may already be on the device."""
 
 _ONE_BY_ONE = 4
+_BATCHES_A_PART = 64
+_CONVINCING = 0.5
 
 
 def fit(
@@ -51,36 +54,49 @@ def fit(
         history: Also return the shape and cost at each generative iteration.
         progress: Show a progress bar.
     """
-    images = as_images(images)
-    starts = starting_shapes(model, images, boxes, initial)
+    parts = fit_stream(
+        model, images, boxes, initial=initial, use=use, algorithm=algorithm,
+        iterations=iterations, history=history, progress=progress,
+    )  # fmt: skip
+    return concatenated(list(parts))
+
+
+def fit_stream(
+    model: Model,
+    images: Sequence[ImageSource],
+    boxes: ArrayLike | None = None,
+    *,
+    initial: ArrayLike | None = None,
+    use: Use = "both",
+    algorithm: Algorithm | None = None,
+    iterations: int | None = None,
+    history: bool = False,
+    progress: bool = False,
+    skip: int = 0,
+) -> Iterator[Fits]:
+    """`fit`, a few thousand objects at a time and in order, after the first ``skip``."""
+    count = len(as_images(images))
+    corners, shapes = _checked(model, count, boxes, initial)
     fitter = make_fitter(model, algorithm or Algorithm(), use, iterations, history)
-    size = 1 if len(images) <= _ONE_BY_ONE else batch_size()
-    mean = np.asarray(model.mean_shape)
+    size = 1 if count <= _ONE_BY_ONE else batch_size()
+    # Starting shapes say which way objects face. The cascade alone is chosen for its speed.
+    doubts = shapes is None and (use != "cascade" or model.turn_below > 1)
+    fitting = Fitting(model, fitter, size, model.turn_below * doubts)
 
-    def fit_batch(first: int) -> Fits:
-        count = min(size, len(images) - first)
-        shapes = starts[first : first + count]
-        transforms = model.crop.transforms(mean, shapes)
-        crops, sizes = cut_crops(model.crop, [images[first + i] for i in range(count)], transforms)
-        windows = (transforms / np.maximum(sizes, 1)[..., None]).astype(np.float32)
-        inputs = (crops, to_crop(transforms, shapes), windows)
-        padded = (x if count == size else np.resize(x, (size, *x.shape[1:])) for x in inputs)
-        found = jax.tree.map(lambda x: np.asarray(x)[:count], fit_crops(fitter, *padded))
-        shapes = to_image(transforms, found.shape)
-        fits = judged(shapes, found.confidence, sizes, is_flat(crops), found.diverged)
-        if not history:
-            return fits
-        steps = to_image(transforms, found.history.shapes.reshape(count, -1, 2))
-        steps = steps.reshape(found.history.shapes.shape)
-        steps[fits.status == "unreadable"] = np.nan
-        return fits._replace(history=History(steps, found.history.costs))
+    def prepared(rows: np.ndarray) -> tuple[list[ImageSource], np.ndarray, np.ndarray]:
+        chosen = [images[row] for row in rows.tolist()]
+        return chosen, *_starts(
+            model, chosen, *(x if x is None else x[rows] for x in (corners, shapes))
+        )
 
-    parts = []
-    with progress_bar("Fitting", len(images), progress) as bar:
-        for part in in_threads(fit_batch, range(0, len(images), size)):
-            parts.append(part)
-            bar.update(len(part.shapes))
-    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+    def parts() -> Iterator[Fits]:
+        length = _BATCHES_A_PART * batch_size() * jax.process_count()
+        with progress_bar("Fitting", count - skip, progress) as bar:
+            for first in range(skip, count, length):
+                rows = np.arange(first, min(first + length, count))
+                yield fitting.shared(rows, prepared, bar.update)[0]
+
+    return parts()
 
 
 def starting_shapes(
@@ -90,20 +106,110 @@ def starting_shapes(
     initial: ArrayLike | None = None,
 ) -> np.ndarray:
     """Where `fit` starts, given the same arguments."""
-    mean = np.asarray(model.mean_shape)
+    return _starts(model, images, *_checked(model, len(images), boxes, initial))[0]
+
+
+def concatenated(parts: Sequence[Fits]) -> Fits:
+    """Several `Fits` as one."""
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+
+
+class Fitting:
+    """Fits in batches of one size. Below a confidence, it tries other ways round too."""
+
+    def __init__(self, model: Model, fitter: Fitter, size: int, turn_below: float = 0.0) -> None:
+        self._model, self._fitter, self._size, self._turn_below = model, fitter, size, turn_below
+
+    def shared(
+        self,
+        rows: np.ndarray,
+        prepared: Callable[[np.ndarray], tuple[list[ImageSource], np.ndarray, np.ndarray]],
+        progress: Callable[[int], object] = lambda count: None,
+    ) -> tuple[Fits, np.ndarray]:
+        """Fits, and the flip that each needed. ``prepared`` gives images, starts and boxes."""
+        own = own_share(len(rows))
+        images, starts, boxes = prepared(rows[own] if own.any() else rows[:1])
+        fits = self.once(images, starts, lambda count: progress(count * jax.process_count()))
+        flips = np.zeros(len(starts), int)
+        doubtful = np.flatnonzero(
+            (fits.confidence < self._turn_below) & (fits.status != "unreadable")
+        )
+        if len(doubtful):
+            ways = [3] if self._model.symmetric else [1, 2, 3]
+            each, way = np.repeat(doubtful, len(ways)), np.tile(ways, len(doubtful))
+            again = self.once([images[x] for x in each], flipped(starts[each], boxes[each], way))
+            best = again.confidence.reshape(-1, len(ways)).argmax(1) + np.arange(
+                0, len(each), len(ways)
+            )
+            best = best[again.confidence[best] > np.maximum(fits.confidence[doubtful], _CONVINCING)]
+            for old, new in zip(jax.tree.leaves(fits), jax.tree.leaves(again), strict=True):
+                old[each[best]] = new[best]
+            flips[each[best]] = way[best]
+        return joined(jax.tree.map(lambda x: x[: own.sum()], (fits, flips)), own, len(rows))
+
+    def once(
+        self,
+        images: Sequence[ImageSource],
+        starts: np.ndarray,
+        progress: Callable[[int], object] = lambda count: None,
+    ) -> Fits:
+        """One fit from each start, in this process."""
+
+        def batch(first: int) -> Fits:
+            chosen = slice(first, first + self._size)
+            return self._batch(images[chosen], starts[chosen])
+
+        parts = []
+        for part in in_threads(batch, range(0, len(images), self._size)):
+            parts.append(part)
+            progress(len(part.shapes))
+        return concatenated(parts)
+
+    def _batch(self, images: Sequence[ImageSource], starts: np.ndarray) -> Fits:
+        crop, count, size = self._model.crop, len(images), self._size
+        transforms = crop.transforms(np.asarray(self._model.mean_shape), starts)
+        crops, sizes = cut_crops(crop, images, transforms)
+        windows = (transforms / np.maximum(sizes, 1)[..., None]).astype(np.float32)
+        inputs = (crops, to_crop(transforms, starts), windows)
+        padded = (x if count == size else np.resize(x, (size, *x.shape[1:])) for x in inputs)
+        found = jax.tree.map(lambda x: np.asarray(x)[:count], fit_crops(self._fitter, *padded))
+        shapes = to_image(transforms, found.shape)
+        fits = judged(shapes, found.confidence, sizes, is_flat(crops), transforms, found.diverged)
+        if found.history is None:
+            return fits
+        steps = to_image(transforms, found.history.shapes.reshape(count, -1, 2))
+        steps = steps.reshape(found.history.shapes.shape)
+        steps[fits.status == "unreadable"] = np.nan
+        return fits._replace(history=History(steps, found.history.costs))
+
+
+def _checked(
+    model: Model, count: int, boxes: ArrayLike | None, initial: ArrayLike | None
+) -> tuple[np.ndarray | None, np.ndarray | None]:
     if initial is not None:
-        shapes = as_shapes(initial, "initial shapes", len(images))
-        same_points(shapes, "The initial shapes", len(mean), "the model")
-        return np.where(np.isnan(shapes), overlaid(mean, shapes), shapes)
+        shapes = as_shapes(initial, "initial shapes", count)
+        same_points(shapes, "The initial shapes", len(model.mean_shape), "the model")
+        return None, shapes
     if model.uses_boxes and boxes is None:
         raise InputError(
-            "This model was built with boxes, and these images have none. Give boxes (boxes.csv "
-            "or --boxes) or starting landmarks (--initial)."
+            "This model was built with boxes, and these images have none. Give boxes (aamjax "
+            "detect, boxes.csv or --boxes) or starting landmarks (--initial)."
         )
     if not model.uses_boxes and boxes is not None:
         raise InputError(
             "This model was built on whole images, so it cannot start from boxes. Leave them out "
             "(--boxes none), or build a model with boxes."
         )
-    corners = whole_image_boxes(images) if boxes is None else as_boxes(boxes, "boxes", len(images))
-    return place(mean, model.placement, corners)
+    return None if boxes is None else as_boxes(boxes, "boxes", count), None
+
+
+def _starts(
+    model: Model, images: Sequence[ImageSource], boxes: np.ndarray | None, shapes: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Starting shapes, and their boxes."""
+    mean = np.asarray(model.mean_shape)
+    if shapes is not None:
+        shapes = np.where(np.isnan(shapes), overlaid(mean, shapes), shapes)
+        return shapes, np.concatenate([shapes.min(1), shapes.max(1)], 1)
+    boxes = whole_image_boxes(images) if boxes is None else boxes
+    return place(mean, model.placement, boxes), boxes

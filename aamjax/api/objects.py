@@ -1,14 +1,13 @@
 """What `fit` and `construct` share: boxes before the work, and statuses after it."""
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from aamjax.errors import InputError
 from aamjax.fitting.loop import History
 from aamjax.io.images import ImageSource, UnreadableImage, image_size
+from aamjax.io.records import Record
 
 
 class Fits(NamedTuple):
@@ -17,24 +16,27 @@ class Fits(NamedTuple):
     Attributes:
         shapes: (objects, points, 2), in its image's pixels. NaN if the image was unreadable.
         status: ``ok``, ``labelled``, ``diverged``, ``outside``, ``flat`` or ``unreadable``.
-        confidence: From 0 to 1.
+        confidence: The estimated chance that the error is under 0.05 of the object's size.
         history: If asked for, the shapes (objects, steps, points, 2) and the costs (objects, steps)
             of the generative fit. A level of k iterations adds k + 1 steps.
+        mirrored: Which objects are mirror images of the model's.
     """
 
     shapes: np.ndarray
     status: np.ndarray
     confidence: np.ndarray
-    history: History | None = None
+    history: History | None
+    mirrored: np.ndarray
 
-
-def as_images(images: Sequence[ImageSource]) -> Sequence[ImageSource]:
-    """``images`` as a sequence, which may load its items on demand."""
-    if isinstance(images, str | os.PathLike):
-        raise InputError("Give a list of images. For a folder, use read_objects(folder).images.")
-    if not len(images):
-        raise InputError("There are no images.")
-    return images
+    def records(self, names: Sequence[str]) -> list[Record]:
+        """The fits under their images' names, for `write_annotations`."""
+        columns = (self.status.tolist(), self.confidence.tolist(), self.mirrored.tolist())
+        return [
+            Record(name, shape, status=status, confidence=confidence, mirrored=mirrored)
+            for name, shape, status, confidence, mirrored in zip(
+                names, self.shapes, *columns, strict=True
+            )
+        ]
 
 
 def whole_image_boxes(images: Sequence[ImageSource]) -> np.ndarray:
@@ -47,7 +49,7 @@ def whole_image_boxes(images: Sequence[ImageSource]) -> np.ndarray:
             width = height = 1
         return [-0.5, -0.5, width - 0.5, height - 0.5]
 
-    return np.array([box(image) for image in images])
+    return np.reshape([box(image) for image in images], (-1, 4))
 
 
 def judged(
@@ -55,13 +57,15 @@ def judged(
     confidence: np.ndarray,
     sizes: np.ndarray,
     flat: np.ndarray,
+    transforms: np.ndarray,
     diverged: np.ndarray | bool = False,
 ) -> Fits:
-    """Fits with their statuses, given their images' sizes. Unseen points lower the confidence."""
+    """Fits with their statuses, given their images' sizes and crops' maps."""
     x, y, width, height = shapes[..., 0] + 0.5, shapes[..., 1] + 0.5, sizes[:, :1], sizes[:, 1:]
     seen = ((x >= 0) & (x <= width) & (y >= 0) & (y <= height)).mean(1)
     unreadable: np.ndarray = sizes[:, 0] == 0
     faults = [unreadable, seen < 0.2, flat, np.broadcast_to(diverged, flat.shape)]
     status = np.select(faults, ["unreadable", "outside", "flat", "diverged"], "ok")
     shapes[unreadable] = np.nan
-    return Fits(shapes, status, np.where(status == "ok", confidence * seen, 0.0))
+    sure = np.where(status == "ok", np.nan_to_num(confidence) * seen, 0.0)
+    return Fits(shapes, status, sure, None, np.linalg.det(transforms[:, :, :2]) < 0)

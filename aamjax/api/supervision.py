@@ -1,4 +1,4 @@
-"""What the user knows, gathered into a shape model, a placement and a list of objects."""
+"""What the user knows, checked, and gathered into one list of objects and one of shapes."""
 
 import hashlib
 import logging
@@ -9,14 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from aamjax.api.objects import as_images, whole_image_boxes
+from aamjax.api.objects import whole_image_boxes
 from aamjax.checks import as_boxes, as_shapes, same_points
-from aamjax.errors import InputError
-from aamjax.io.datasets import Labelled, pair_with_boxes
-from aamjax.io.images import ImageSource
-from aamjax.placement import Placement, learn_placement, place
-from aamjax.procrustes import learn_shape_model, overlaid
-from aamjax.shape import ShapeModel
+from aamjax.devices import joined, own_share
+from aamjax.errors import InputError, Mistakes
+from aamjax.io.datasets import Labelled
+from aamjax.io.images import ImageSource, as_images
+from aamjax.io.names import pair_with_boxes
+from aamjax.placement import Placement
+from aamjax.projection import project_shapes
 
 _log = logging.getLogger("aamjax")
 
@@ -26,17 +27,21 @@ class Supervision(NamedTuple):
 
     Attributes:
         images: Each object's image.
-        starts: Where its box puts the mean shape.
-        shapes: Its labels with any gaps filled in, or else its start.
-        labels: Its labels as they were given, or NaN.
+        boxes: Its box. A labelled object may have NaN.
+        rows: The objects that have labels.
+        shapes: Those labels as they were given, followed by the other example shapes.
+        shape_boxes: Their boxes, or NaN.
+        placement: If it was given.
+        uses_boxes: False if each whole image is its box.
     """
 
-    shape_model: ShapeModel
-    placement: Placement
     images: list[ImageSource]
-    starts: np.ndarray
+    boxes: np.ndarray
+    rows: np.ndarray
     shapes: np.ndarray
-    labels: np.ndarray
+    shape_boxes: np.ndarray
+    placement: Placement | None
+    uses_boxes: bool
 
 
 def supervise(
@@ -45,91 +50,101 @@ def supervise(
     shapes: ArrayLike | None,
     shape_boxes: ArrayLike | None,
     labelled: Labelled | None,
-    placement: Placement | None,
+    placement: Sequence[float] | None,
     uses_boxes: bool,
 ) -> Supervision:
     """Check and combine the arguments of `construct`."""
     if shapes is None and labelled is None:
         raise InputError("Give example shapes (--shapes) or labelled images (--labelled).")
-    objects = list(images)
-    corners = (
-        whole_image_boxes(objects) if boxes is None else as_boxes(boxes, "boxes", len(objects))
-    )
-    corners = corners.reshape(-1, 4)
-    examples = None if shapes is None else as_shapes(shapes, "shapes")
-    labels = None
-    if labelled is not None:
-        labels = as_shapes(labelled.shapes, "labelled shapes", len(as_images(labelled.images)))
-    none = np.zeros((0, *(labels if examples is None else examples).shape[1:]))  # type: ignore
-    examples, labels = (none if x is None else x for x in (examples, labels))
-    same_points(labels, "The labelled shapes", examples.shape[1], "the example shapes")
-    example_boxes = _optional_boxes(shape_boxes, "shape_boxes", len(examples))
-    if not uses_boxes and (abs(example_boxes[:, :2]) > 1).any():
+    objects, mistakes = list(images), Mistakes()
+    examples = labels = None
+    with mistakes.noted():
+        corners = None if boxes is None else as_boxes(boxes, "boxes", len(objects))
+    with mistakes.noted():
+        given = checked_placement(placement)
+    with mistakes.noted():
+        if shapes is not None:
+            examples = as_shapes(project_shapes(shapes) if _in_3d(shapes) else shapes, "shapes")
+            example_boxes = _optional_boxes(shape_boxes, "shape_boxes", len(examples))
+    with mistakes.noted():
+        if labelled is not None:
+            labels = as_shapes(labelled.shapes, "labelled shapes", len(as_images(labelled.images)))
+            label_boxes = _optional_boxes(labelled.boxes, "labelled boxes", len(labels))
+            if examples is not None:
+                same_points(labels, "The labelled shapes", examples.shape[1], "the example shapes")
+    mistakes.check()
+
+    corners = _whole_images(objects) if corners is None else corners
+    if examples is None:
+        examples, example_boxes = labels[:0], corners[:0]  # type: ignore[index]
+    if not uses_boxes and (abs(example_boxes[:, :2]) > 2).any():
         _log.warning(
             "The examples' boxes are not used: they do not say where a whole image has its shape."
         )
         example_boxes[:] = np.nan
+    if labelled is None or labels is None:
+        rows = np.zeros(0, int)
+        return Supervision(objects, corners, rows, examples, example_boxes, given, uses_boxes)
 
-    rows = np.zeros(0, int)
-    if labelled is not None:
-        rows = _rows_among(labelled.images, labels, objects, corners)
-        extra = np.flatnonzero(rows < 0)
-        rows[extra] = len(objects) + np.arange(len(extra))
-        objects += [labelled.images[index] for index in extra.tolist()]
-        own = _optional_boxes(labelled.boxes, "labelled boxes", len(labels))
-        corners = np.concatenate([corners, own[extra]])
-        boxless = np.isnan(corners[rows]).all() and np.isnan(example_boxes).all()
-        if uses_boxes and boxless and placement is None:
-            _log.warning(
-                "The labelled images have no boxes, so each whole image counts as its box. If they "
-                "are not cropped like the boxes, give them a boxes.csv, or give --placement."
-            )
-        if not uses_boxes or (boxless and placement is None):
-            corners[rows] = whole_image_boxes(labelled.images)
+    rows = _rows_among(labelled.images, labels, objects, corners)
+    extra = np.flatnonzero(rows < 0)
+    rows[extra] = len(objects) + np.arange(len(extra))
+    objects += [labelled.images[index] for index in extra.tolist()]
+    corners = np.concatenate([corners, label_boxes[extra]])
+    boxless = np.isnan(corners[rows]).all() and np.isnan(example_boxes).all() and given is None
+    if uses_boxes and boxless:
+        _log.warning(
+            "The labelled images have no boxes, so each whole image counts as its box. If they "
+            "are not cropped like the boxes, give them a boxes.csv, or give --placement."
+        )
+    if boxless or not uses_boxes:
+        corners[rows] = _whole_images(labelled.images)
 
     # The same shapes are often given both as examples and as labels.
-    repeated = {shape.tobytes() for shape in labels}
-    distinct = [shape.tobytes() not in repeated for shape in examples]
-    learned = learn_shape_model(np.concatenate([labels, examples[distinct]]))
-    mean, reflected = np.asarray(learned.model.mean), learned.reflected
-    if reflected.any():
-        _log.warning("%d of the shapes face the other way, and were reflected.", reflected.sum())
+    repeated = {_outline(shape): row for shape, row in zip(labels, rows, strict=True)}
+    same = np.array([repeated.get(_outline(shape), -1) for shape in examples], int)
+    unboxed = (same >= 0) & np.isnan(corners[same, 0])
+    corners[same[unboxed]] = example_boxes[unboxed]
+    return Supervision(
+        objects,
+        corners,
+        rows,
+        np.concatenate([labels, examples[same < 0]]),
+        np.concatenate([corners[rows], example_boxes[same < 0]]),
+        given,
+        uses_boxes,
+    )
 
+
+def checked_placement(placement: Sequence[float] | None) -> Placement | None:
+    """Four fractions as a `Placement`."""
     if placement is None:
-        placement = _placement(
-            mean, np.concatenate([labels, examples]), np.concatenate([corners[rows], example_boxes])
+        return None
+    edges = np.asarray(placement, float)
+    if edges.shape != (4,) or not (abs(edges) < 10).all() or (edges[2:] <= edges[:2]).any():
+        raise InputError(
+            "A placement is left, top, right and bottom as fractions of the box, such as "
+            "0.1,0.2,0.9,1.1."
         )
-    else:
-        _log.info("The shapes' placement in their boxes is as given: %s.", _text(placement))
-    starts = place(mean, placement, np.nan_to_num(corners))
-    # Where no box starts a labelled object the right way round, the mean shape is laid over it.
-    unboxed = np.isnan(corners[rows]).any(1) | reflected[: len(rows)]
-    starts[rows[unboxed]] = overlaid(mean, labels[unboxed])
-
-    known, given = starts.copy(), np.full_like(starts, np.nan)
-    known[rows], given[rows] = learned.completed[: len(rows)], labels
-    return Supervision(learned.model, placement, objects, starts, known, given)
+    return Placement(*edges.tolist())
 
 
-def _placement(mean: np.ndarray, shapes: np.ndarray, boxes: np.ndarray) -> Placement:
-    boxed = ~np.isnan(boxes).any(1)
-    if not boxed.any():
-        _log.warning(
-            "The example shapes have no boxes, so the boxes are assumed to be tight around the "
-            "landmarks. If they are not, give --placement, or a boxes.csv beside the shapes."
-        )
-        return Placement()
-    placement = learn_placement(mean, shapes[boxed], boxes[boxed])
-    _log.info("The shapes' placement was learned from %d boxes: %s.", boxed.sum(), _text(placement))
-    return placement
+def _in_3d(shapes: ArrayLike) -> bool:
+    return np.asarray(shapes, object).shape[-1:] == (3,)
 
 
-def _text(placement: Placement) -> str:
-    return ",".join(f"{edge:.3f}" for edge in placement)
+def _outline(shape: np.ndarray) -> bytes:
+    """The same for a shape wherever it lies: a TPS example's y has no origin."""
+    return (np.round(shape - np.nanmin(shape, 0), 4) + 0.0).tobytes()
 
 
 def _optional_boxes(boxes: ArrayLike | None, name: str, count: int) -> np.ndarray:
     return np.full((count, 4), np.nan) if boxes is None else as_boxes(boxes, name, count, gaps=True)
+
+
+def _whole_images(images: Sequence[ImageSource]) -> np.ndarray:
+    own = np.flatnonzero(own_share(len(images)))
+    return joined(whole_image_boxes([images[row] for row in own.tolist()]), own, len(images))
 
 
 def _rows_among(

@@ -1,85 +1,156 @@
 """The commands' flags. Nothing here imports JAX."""
 
 import argparse
+import contextlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from aamjax import __version__
 from aamjax.cli.names import FEATURES, RULES
 
-_BOXES = "boxes as CSV, or 'none' for whole images (default: boxes.csv in the folder, if any)"
-_LANDMARKS = "a folder of .pts or .asf files, or a CSV file"
+_BOXES = "CSV, dlib XML or COCO, or 'none' for whole images (default: the folder's boxes.csv)"
+_LANDMARKS = "a CSV, TPS, dlib XML or COCO file, or a folder of .pts, .ljson or .asf files"
+_BY_SUFFIX = "as .csv, .tps, .xml, .json, .pts or .ljson"
+_WRITTEN = ("csv", "pts", "ljson", "tps", "dlib", "coco", "deeplabcut")
+
+Command = argparse._ActionsContainer
 
 
 def parser() -> argparse.ArgumentParser:
-    """The parser of every command."""
+    """The parser of every command. ``module`` says where in this package its function is."""
     top = argparse.ArgumentParser(
         prog="aamjax", description="Learn an object's landmarks from images that nobody annotated."
     )
     top.add_argument("--version", action="version", version=__version__)
     commands = top.add_subparsers(dest="command", required=True)
+    for name, module, add_flags, summary in (
+        ("demo", "building", _demo, "Construct a model from generated pictures, and plot it."),
+        ("detect", "preparing", _detect, "Find faces or other objects, and write boxes.csv."),
+        ("construct", "building", _construct, "Build a model from boxes and example shapes."),
+        ("train", "building", _train, "Build the same models from labelled images."),
+        ("fit", "fitting", _fit, "Find the landmarks of new images."),
+        ("report", "reviewing", _report, "Draw fits on one HTML page, least confident first."),
+        ("evaluate", "reviewing", _evaluate, "Score fitted landmarks against true ones."),
+        ("convert", "preparing", _convert, "Write annotations in another format."),
+        ("info", "reviewing", _info, "Say what a model is, and how it was built."),
+    ):
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(module=module)
+        add_flags(command)
+    return top
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary)
 
-    demo = command("demo", "Construct a model from generated pictures, and plot the result.")
+def _demo(demo: Command) -> None:
     demo.add_argument("--out", type=Path, default=Path("demo"), metavar="DIR", help="default: demo")
     demo.add_argument("--count", type=int, default=300, metavar="N", help="pictures (default: 300)")
     demo.add_argument("--seed", type=int, default=0, metavar="N")
 
-    construct = command("construct", "Build a model from boxes and example shapes.")
+
+def _detect(detect: Command) -> None:
+    _path(detect, "--images", "DIR", "the images", True)
+    _path(detect, "--out", "FILE", "as .csv, .xml or .json (default: boxes.csv in the folder)")
+    detect.add_argument(
+        "--cascade",
+        type=Path,
+        default=Path("frontalface_alt2"),
+        metavar="FILE",
+        help="a cascade file, or the name of one of OpenCV's (default: frontalface_alt2)",
+    )
+    detect.add_argument(
+        "--smallest",
+        type=float,
+        default=0.06,
+        metavar="SHARE",
+        help="the smallest object, as a share of the image's shorter side (default: 0.06)",
+    )
+    detect.add_argument(
+        "--neighbours", type=int, default=4, metavar="N", help="more finds fewer (default: 4)"
+    )
+    detect.add_argument("--one", action="store_true", help="keep only each image's surest box")
+    _overwrite(detect)
+
+
+def _construct(construct: Command) -> None:
     _path(construct, "--images", "DIR", "the images; landmark files in it are not read", True)
-    _path(construct, "--shapes", "PATH", f"example shapes: {_LANDMARKS}")
-    _path(construct, "--labelled", "PATH", "landmarks beside their images, to anchor the model")
-    _path(construct, "--fitted", "FILE", "write the images' landmarks here, as CSV")
+    _path(construct, "--shapes", "PATH", f"example shapes, 2D or 3D: {_LANDMARKS}")
+    _path(construct, "--labelled", "PATH", "landmarks with their images, to anchor the model")
+    _path(construct, "--fitted", "FILE", f"write the images' landmarks here, {_BY_SUFFIX}")
     construct.add_argument(
         "--placement",
-        type=_placement,
+        type=_numbers(float, 4, "0.1,0.2,0.9,1.1"),
         metavar="L,T,R,B",
         help="the landmarks' left, top, right and bottom, as fractions of the box",
     )
     _building(construct)
+    _writing_fits(construct)
+    views = construct.add_argument_group("views of 3D shapes, in degrees; write --yaw=-30,30")
+    for name, limit in (("yaw", 25), ("pitch", 15), ("roll", 10)):
+        default = f"-{limit},{limit}"
+        views.add_argument(
+            f"--{name}", type=_numbers(float, 2, default), metavar="A,B", help=f"default: {default}"
+        )
 
-    train = command("train", "Build the same models from labelled images.")
-    _path(train, "--labelled", "PATH", f"{_LANDMARKS}, beside the images", True)
+
+def _train(train: Command) -> None:
+    _path(train, "--labelled", "PATH", _LANDMARKS, True)
+    _path(train, "--images", "DIR", "the images, if they are not beside the landmarks")
     _building(train)
 
-    _fitting(command("fit", "Find the landmarks of new images."))
 
-    evaluate = command("evaluate", "Score fitted landmarks against true ones.")
-    _path(evaluate, "--fitted", "FILE", "the CSV that fit or construct wrote", True)
-    _path(evaluate, "--truth", "PATH", _LANDMARKS, True)
-    evaluate.add_argument("--json", action="store_true", help="print one JSON object")
-    evaluate.add_argument(
-        "--points", type=_points, metavar="LIST", help="score only these, from 0: such as 0,5,17-67"
-    )
-    return top
-
-
-def _building(command: argparse.ArgumentParser) -> None:
+def _building(command: Command) -> None:
     _path(command, "--out", "MODEL", "write the model here", True)
     _path(command, "--boxes", "FILE", _BOXES)
-    command.add_argument("--recipe", choices=("default", "paper"), default="default")
     command.add_argument(
-        "--feature", metavar="NAME", help=f"of the generative model: {_listed(FEATURES)}"
+        "--preset",
+        choices=("default", "accurate"),
+        default="default",
+        help="accurate takes up to five times as long, here and in fit",
     )
     command.add_argument("--seed", type=int, default=0, metavar="N")
+    _y_axis(command)
+    method = command.add_argument_group("the method")
+    method.add_argument("--recipe", choices=("default", "paper"), default="default")
+    method.add_argument(
+        "--outer-iterations", type=int, metavar="N", help="of the paper's recipe (default: 2)"
+    )
+    method.add_argument(
+        "--feature", metavar="NAME", help=f"of the generative model: {_listed(FEATURES)}"
+    )
+    method.add_argument(
+        "--no-mirror", dest="mirror", action="store_false", help="never learn from mirror images"
+    )
+    method.add_argument(
+        "--one-way",
+        dest="either_way",
+        action="store_false",
+        help="never try an object mirrored or half-turned",
+    )
+    method.add_argument(
+        "--box-deviations",
+        type=_numbers(float, 3, "0.04,0.08,0.08"),
+        metavar="SHIFT,SCALE,ANGLE",
+        help="of the cascade's training starts: in object sizes, log scale and radians",
+    )
+    _cluster(command)
 
 
-def _fitting(fit: argparse.ArgumentParser) -> None:
+def _fit(fit: Command) -> None:
     _path(fit, "--model", "MODEL", "from construct or train", True)
     _path(fit, "--images", "DIR", "the images", True)
-    _path(fit, "--out", "FILE", "write the landmarks here, as CSV", True)
+    _path(fit, "--out", "FILE", f"write the landmarks here, {_BY_SUFFIX}", True)
     start = fit.add_mutually_exclusive_group()
     _path(start, "--boxes", "FILE", _BOXES)
     _path(start, "--initial", "PATH", f"start from these, in place of boxes: {_LANDMARKS}")
-    fit.add_argument("--use", choices=("both", "cascade", "generative"), default="both")
     fit.add_argument(
-        "--feature",
-        action="append",
-        default=[],
-        metavar="MODULE:NAME",
-        help="your own feature, if the model was built with one",
+        "--track",
+        action="store_true",
+        help="the images are frames, in natural order; only the first needs a box",
     )
+    fit.add_argument("--use", choices=("both", "cascade", "generative"), default="both")
+    _own_feature(fit)
+    _writing_fits(fit)
+    _y_axis(fit)
     parts = fit.add_argument_group("the generative fit (the first choice is the default)")
     parts.add_argument(
         "--variant",
@@ -94,17 +165,101 @@ def _fitting(fit: argparse.ArgumentParser) -> None:
     parts.add_argument("--robust", choices=("none", "huber", "cauchy", "tukey"), default="none")
     parts.add_argument("--priors", action=argparse.BooleanOptionalAction, default=True)
     parts.add_argument("--iterations", type=int, metavar="N", help="at each level")
-    parts.add_argument(
-        "--history",
-        type=Path,
-        metavar="FILE",
-        help="write each iteration's shapes and costs (.npz)",
+    _path(parts, "--history", "FILE", "write each iteration's shapes and costs (.npz)")
+    _cluster(fit)
+
+
+def _report(report: Command) -> None:
+    _path(report, "--fitted", "FILE", "what fit or construct wrote, or any landmarks", True)
+    _path(report, "--images", "DIR", "their images", True)
+    _path(report, "--out", "FILE", "write the HTML page here", True)
+    _path(report, "--model", "MODEL", "also show its modes and its convergence")
+    _path(report, "--truth", "PATH", f"also show errors: {_LANDMARKS}")
+    _own_feature(report)
+    _y_axis(report)
+
+
+def _evaluate(evaluate: Command) -> None:
+    _path(evaluate, "--fitted", "FILE", "what fit or construct wrote, or any landmarks", True)
+    _path(evaluate, "--truth", "PATH", _LANDMARKS, True)
+    _path(evaluate, "--images", "DIR", "the images, if their heights are needed, as for TPS")
+    evaluate.add_argument("--json", action="store_true", help="print one JSON object")
+    evaluate.add_argument(
+        "--points", type=_points, metavar="LIST", help="score only these, from 0: such as 0,5,17-67"
+    )
+    evaluate.add_argument(
+        "--normalise",
+        type=_numbers(int, 2, "36,45"),
+        metavar="A,B",
+        help="divide by the distance between these two points, and not by the shape's size",
+    )
+    _y_axis(evaluate)
+
+
+def _convert(convert: Command) -> None:
+    convert.add_argument("source", type=Path, metavar="SOURCE", help=_LANDMARKS)
+    convert.add_argument("destination", type=Path, metavar="DESTINATION", help=_BY_SUFFIX)
+    _path(convert, "--images", "DIR", "the images, if their sizes are needed, as to or from TPS")
+    _format(convert)
+    _y_axis(convert)
+    _overwrite(convert)
+
+
+def _info(info: Command) -> None:
+    info.add_argument("model", type=Path, metavar="MODEL")
+    info.add_argument("--json", action="store_true", help="print one JSON object")
+    _own_feature(info)
+
+
+def _writing_fits(command: Command) -> None:
+    _format(command)
+    _path(command, "--specimens", "FILE", "keep this TPS file's order, IDs and scales")
+    _overwrite(command)
+
+
+def _format(command: Command) -> None:
+    command.add_argument("--format", choices=_WRITTEN, help="by default, the suffix decides")
+
+
+def _overwrite(command: Command) -> None:
+    command.add_argument(
+        "--overwrite", action="store_true", help="replace labels or boxes, but never an input"
     )
 
 
-def _path(
-    command: argparse._ActionsContainer, flag: str, kind: str, text: str, required: bool = False
-) -> None:
+def _y_axis(command: Command) -> None:
+    either = command.add_mutually_exclusive_group()
+    for flag, value, text in (
+        ("--y-up", True, "bottom, as ml-morph's"),
+        ("--y-down", False, "top"),
+    ):
+        either.add_argument(
+            flag,
+            dest="y_up",
+            action="store_const",
+            const=value,
+            help=f"CSV labels count y from the {text}",
+        )
+
+
+def _own_feature(command: Command) -> None:
+    command.add_argument(
+        "--feature",
+        action="append",
+        default=[],
+        metavar="MODULE:NAME",
+        help="your own feature, if the model was built with one",
+    )
+
+
+def _cluster(command: Command) -> None:
+    cluster = command.add_argument_group("several machines: run the same command on each")
+    cluster.add_argument("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
+    cluster.add_argument("--processes", type=int, metavar="N", help="how many there are")
+    cluster.add_argument("--process-id", type=int, metavar="K", help="this one's number, from 0")
+
+
+def _path(command: Command, flag: str, kind: str, text: str, required: bool = False) -> None:
     command.add_argument(flag, type=Path, metavar=kind, help=text, required=required)
 
 
@@ -116,11 +271,14 @@ def _underscored(name: str) -> str:
     return name.replace("-", "_")
 
 
-def _placement(text: str) -> list[float]:
-    try:
-        return [float(edge) for edge in text.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError("give four fractions, such as 0.1,0.2,0.9,1.1") from None
+def _numbers(kind: Callable[[str], Any], count: int, example: str) -> Callable[[str], list[Any]]:
+    def parsed(text: str) -> list[Any]:
+        with contextlib.suppress(ValueError):
+            if len(values := [kind(part) for part in text.split(",")]) == count:
+                return values
+        raise argparse.ArgumentTypeError(f"give {count} numbers, such as {example}")
+
+    return parsed
 
 
 def _points(text: str) -> list[range]:

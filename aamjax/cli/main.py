@@ -1,17 +1,21 @@
 """The ``aamjax`` command."""
 
+import importlib
 import logging
+import os
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 
 from aamjax.cli.flags import parser
-from aamjax.errors import InputError
+from aamjax.errors import ClusterError, InputError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     flags = parser().parse_args(argv)
-    from aamjax.cli import commands  # Imports NumPy, which --help need not wait for.
+    # Each module imports only what its commands need, and --help needs none.
+    commands = importlib.import_module(f"aamjax.cli.{flags.module}")
 
     log, handler = logging.getLogger("aamjax"), logging.StreamHandler(sys.stderr)
     log.setLevel(logging.INFO)
@@ -19,13 +23,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.propagate = False
     try:
         getattr(commands, flags.command)(flags)
-    except (InputError, OSError) as error:
-        print(f"aamjax: {error}", file=sys.stderr)
-        return 1
+    except (InputError, ClusterError, OSError) as error:
+        return _failed(flags, str(error), 1)
     except KeyboardInterrupt:
-        print("aamjax: interrupted.", file=sys.stderr)
-        return 130
+        resumes = flags.command in ("construct", "fit")
+        return _failed(flags, "interrupted." + " The same command continues." * resumes, 130)
     finally:
         log.removeHandler(handler)
         log.propagate = True
     return 0
+
+
+def _failed(flags: Namespace, message: str, status: int) -> int:
+    for line in message.splitlines():
+        print(f"aamjax: {line}", file=sys.stderr, flush=True)
+    if getattr(flags, "coordinator", None):
+        os._exit(status)  # At an ordinary exit, JAX would wait for the other processes.
+    return status

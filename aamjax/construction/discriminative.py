@@ -1,6 +1,5 @@
 """Training the cascade on found shapes (Antonakos and Zafeiriou, Sec. 2.2.2)."""
 
-import math
 from collections.abc import Callable, Iterator
 
 import jax
@@ -13,16 +12,17 @@ from aamjax.cascade import Regressions, advance, regress, solve_ridge
 from aamjax.construction.generative import cold_subspace, learn_appearance
 from aamjax.construction.population import Population, features_of, parameters_of
 from aamjax.construction.stages import CascadePlan, RegressionPlan
+from aamjax.construction.starts import draw_shake, draw_starts
+from aamjax.devices import replicated
 from aamjax.frame import Frame
 from aamjax.model import Reference
 from aamjax.numerics import Tensor, contract, inner
-from aamjax.procrustes import to_complex, to_points
+from aamjax.procrustes import to_complex
 from aamjax.pyramid import Pyramid
 from aamjax.search import search
-from aamjax.shape import ShapeModel, compose, decompose, difference, synthesise
+from aamjax.shape import ShapeModel, add, decompose, difference, synthesise
 
 _MOST_STARTS = 30
-_SPREAD = 0.3
 _POSE_DEVIATION = 0.15
 
 
@@ -44,8 +44,13 @@ def train_cascade(
     done: Callable[[RegressionPlan], None],
 ) -> tuple[Regressions, ...]:
     """Learn to move perturbed starts onto the weighted objects' targets, stage by stage."""
-    count = int(np.clip(math.ceil(plan.samples / np.count_nonzero(weights)), 1, _MOST_STARTS))
-    shapes = _perturbed_starts(population.starts, plan, count, rng)
+    unmirrored = targets, weights
+    targets = population.both_ways(targets)
+    weights = population.weights_both_ways(weights, plan.samples // 2)
+    count = int(np.clip(round(plan.samples / np.count_nonzero(weights)), 1, _MOST_STARTS))
+    shapes = draw_starts(
+        plan, population.both_ways(population.starts), targets, weights, count, rng
+    )
     cascade = []
     for block in plan.blocks:
         frame = population.frame(block.view)
@@ -53,11 +58,11 @@ def train_cascade(
         basis = None
         if block.components is not None:
             guess = cold_subspace(rng, frame, block.components)
-            subspace = learn_appearance(population, frame, targets, weights, guess, cold=True)
+            subspace = learn_appearance(population, frame, *unmirrored, guess, cold=True)
             basis = subspace.truncated(block.components).basis
         stages = []
         for stage, noise in enumerate(block.noise, 1):
-            shake = _shake(shape_model, noise, shapes.shape[:2], rng)
+            shake = draw_shake(shape_model, noise, shapes.shape[:2], rng)
             samples = _samples(population, frame, shape_model, shapes, shake, targets, weights)
             stages.append(_solve(samples, block.ridge, basis))
             if block is not plan.blocks[-1] or stage < len(block.noise):
@@ -74,39 +79,11 @@ def apply_cascade(
     chosen: np.ndarray,
 ) -> np.ndarray:
     """The chosen objects' shapes, from their boxes. With a reference, by `search`."""
-    models = jax.device_put((cascade,) if reference is None else (cascade, reference))
+    models = replicated((cascade,) if reference is None else (cascade, reference))
     run = _regress if reference is None else _search
     return population.gather(
         lambda pyramids, indices: run(*models, pyramids, population.starts[indices]), chosen
     )
-
-
-def _perturbed_starts(
-    starts: np.ndarray, plan: CascadePlan, count: int, rng: np.random.Generator
-) -> np.ndarray:
-    """(count, objects, points, 2)."""
-    points = to_complex(starts)
-    centre = points.mean(1, keepdims=True)
-    size = np.ptp(starts, axis=1).mean(1)[:, None]
-    x, y, scale, angle = np.moveaxis(_heavy_tailed(rng, (count, len(starts), 4)), -1, 0)[..., None]
-    turn = np.exp(plan.scale * scale + 1j * plan.rotation * angle)
-    moved = centre + turn * (points - centre) + plan.shift * size * (x + 1j * y)
-    return to_points(moved).astype(np.float32)
-
-
-def _shake(
-    model: ShapeModel, noise: float, count: tuple[int, ...], rng: np.random.Generator
-) -> np.ndarray:
-    """Increments that move the points by about ``noise``, half by pose and half by deformation."""
-    modes = np.sqrt(model.variances)
-    modes = np.sqrt(modes / max(modes.sum(), 1e-12) * len(model.mean) / 2)
-    deviations = noise * np.concatenate([[0.35, 0.35, 0.85, 0.85], modes])
-    return (_heavy_tailed(rng, (*count, len(deviations))) * deviations).astype(np.float32)
-
-
-def _heavy_tailed(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    """Gaussian rows, each at its own scale: most are small, and some are far out."""
-    return rng.standard_normal(shape) * np.exp(_SPREAD * rng.standard_normal((*shape[:-1], 1)))
 
 
 def _samples(
@@ -129,9 +106,15 @@ def _samples(
             features.append(features_of(frame, pyramids, shaken))
             increments.append(increment)
             current[indices] = shaken
-        return jnp.concatenate(features), np.concatenate(increments), np.tile(weights, len(shapes))
+        return _by_object(features), _by_object(increments), np.repeat(weights, len(shapes))
 
     return population.each_batch(batch, weights)
+
+
+@jax.jit
+def _by_object(starts: list[Array]) -> Array:
+    """Each object's rows together, so that they stay on its device."""
+    return jnp.stack(starts, 1).reshape(-1, starts[0].shape[1])
 
 
 def _solve(
@@ -152,7 +135,7 @@ def _advance_all(
     chosen: np.ndarray,
 ) -> None:
     """Apply one stage, in place, to every start of the chosen objects."""
-    on_device = tuple(map(jnp.asarray, stage))
+    on_device = replicated(stage)
 
     def batch(pyramids: Pyramid, indices: np.ndarray, _: np.ndarray) -> None:
         for current in shapes:
@@ -166,8 +149,8 @@ def _advance_all(
 def _shaken_one(
     model: ShapeModel, shape: Array, change: Array, target: Array
 ) -> tuple[Array, Array]:
-    shaken = compose(decompose(model, shape), change)
-    return synthesise(model, shaken), difference(shaken, decompose(model, target))
+    shaken = add(model, decompose(model, shape), change)
+    return synthesise(model, shaken), difference(model, shaken, decompose(model, target))
 
 
 _shaken = Batched(_shaken_one, shared=1)

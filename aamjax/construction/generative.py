@@ -8,6 +8,7 @@ from jax import Array
 
 from aamjax.batching import Batched
 from aamjax.construction.population import Population, features_of, parameters_of, shapes_of
+from aamjax.construction.stages import Spread
 from aamjax.fitting.algorithm import Algorithm
 from aamjax.fitting.loop import fit_level
 from aamjax.fitting.problem import Problem, prepare
@@ -21,6 +22,7 @@ from aamjax.subspace import Subspace, random_subspace, refine_subspace
 
 _SPARE_COMPONENTS = 10
 _COLD_PASSES = 3
+_ENOUGH = 1000  # With so many objects, a mirror image of each adds little.
 _FIT_ERROR = 0.03  # Counts as one more observation of the scatter, which one label cannot show.
 
 
@@ -39,6 +41,7 @@ def learn_appearance(
     cold: bool,
 ) -> Subspace:
     """The PCA of the weighted objects' features. A warm guess needs one pass."""
+    shapes, weights = population.both_ways(shapes), population.weights_both_ways(weights, _ENOUGH)
 
     def features(pyramids: Pyramid, indices: np.ndarray, weights: np.ndarray) -> tuple:
         return features_of(frame, pyramids, shapes[indices]), weights
@@ -74,6 +77,19 @@ def without_drift(population: Population, shapes: np.ndarray) -> np.ndarray:
     return shapes_of(model, *recentred)
 
 
+def spread(population: Population, stage: Spread, shapes: np.ndarray) -> np.ndarray:
+    """The unlabelled shapes, stretched along the first modes towards the examples' variation."""
+    model, examples = population.shape_model.truncated(stage.modes), population.examples
+    free = ~population.labelled
+    found = parameters_of(model, shapes)
+    deviations = found.weights - found.weights[free].mean(0)
+    wanted = parameters_of(model, examples).weights.std(0) / (1 + (2 * len(examples)) ** -0.5)
+    ratio = np.clip(wanted / (deviations[free].std(0) + 1e-9), 1, 2)
+    change = deviations * (ratio**stage.strength - 1) * free[:, None]
+    stretched = shapes_of(model, found.turn, found.centre, found.weights + change)
+    return shapes + (stretched - shapes_of(model, *found))
+
+
 def without_offset(
     mean: Tensor, shapes: np.ndarray, fits: np.ndarray, labels: np.ndarray
 ) -> np.ndarray:
@@ -93,7 +109,7 @@ def _fit_one(
     problem: Problem, rule: StepRule, pyramid: Pyramid, shape: Array
 ) -> tuple[Array, Array]:
     fit = fit_level(problem, rule, pyramid, shape)
-    return jnp.where(fit.diverged, shape, fit.shape), fit.cost
+    return shape + jnp.where(fit.diverged, 0, problem.level.blend) * (fit.shape - shape), fit.cost
 
 
 _fit = Batched(_fit_one, shared=2)

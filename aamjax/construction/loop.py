@@ -1,53 +1,52 @@
 """The one construction loop, and the final pair of models."""
 
 import dataclasses
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from aamjax.cascade import Regressions
-from aamjax.construction.discriminative import apply_cascade, implausibility, train_cascade
-from aamjax.construction.generative import (
-    cold_subspace,
-    fit_objects,
-    learn_appearance,
-    without_drift,
-    without_offset,
-)
+from aamjax.construction.discriminative import apply_cascade, implausibility
+from aamjax.construction.generative import fit_objects, spread, without_drift, without_offset
+from aamjax.construction.learner import Guesses, Learner, lowest
 from aamjax.construction.population import Population
 from aamjax.construction.reference import learn_reference
-from aamjax.construction.stages import (
-    Align,
-    Anchor,
-    CascadePlan,
-    Halves,
-    LevelPlan,
-    Recipe,
-    Regress,
-    RegressionPlan,
-)
-from aamjax.frame import View
-from aamjax.model import Level
-from aamjax.subspace import Subspace
-
-_IMAGES_A_COMPONENT = 4
-_FIXED_WORK = 5000  # What a pass over one image costs besides its pixels, in pixels.
+from aamjax.construction.stages import Align, Anchor, CascadePlan, Halves, Recipe, Regress, Repeat, Spread, Step
+from aamjax.construction.work import Work
+from aamjax.model import Level, Round
 
 
 class State(NamedTuple):
-    """All that one stage hands to the next.
+    """All that one stage hands to the next, and so all that a checkpoint holds.
 
     Attributes:
         shapes: Each object's current shape, in its crop.
-        costs: The cost of each object's latest generative fit.
-        guesses: The latest PCA of each view, from which the next one starts.
+        regressed: Its shape after the latest cascade.
+        costs: The cost of its latest generative fit.
+        guesses: The latest PCA of each view.
+        rounds: What has been done.
+        stage: The number of finished stages.
+        passes: The number of finished passes, if the next stage is a `Repeat`.
     """
 
     shapes: np.ndarray
+    regressed: np.ndarray
     costs: np.ndarray
-    guesses: dict[View, Subspace]
+    guesses: Guesses
+    rounds: tuple[Round, ...] = ()
+    stage: int = 0
+    passes: int = 0
+
+    @staticmethod
+    def first(shapes: np.ndarray) -> "State":
+        """The state before any stage."""
+        return State(shapes, shapes, np.zeros(len(shapes), np.float32), {})
+
+    @property
+    def cost(self) -> float | None:
+        """The mean cost of the latest generative round."""
+        return next((x.cost for x in reversed(self.rounds) if x.cost is not None), None)
 
 
 Observer = Callable[[str, np.ndarray], None]
@@ -58,168 +57,143 @@ class Builder:
     """Runs a recipe over a population. ``progress`` is told each share of the work that is done."""
 
     def __init__(
-        self, population: Population, recipe: Recipe, seed: int, progress: Callable[[float], None]
+        self,
+        population: Population,
+        recipe: Recipe,
+        seed: int,
+        progress: Callable[[float], object] = lambda share: None,
+        observe: Observer = lambda kind, shapes: None,
     ) -> None:
-        self._population, self._seed, self._progress = population, seed, progress
         if population.labelled.all():
             recipe = dataclasses.replace(recipe, stages=())
-        self._recipe = recipe
-        self._rounds = [stage.level for stage in recipe.stages if not isinstance(stage, Regress)]
-        self._total = self._planned_work()
+        self._population, self._recipe, self._seed, self._observe = (
+            population,
+            recipe,
+            seed,
+            observe,
+        )
+        self._work = Work(population, recipe, progress)
+        self._learner = Learner(population, recipe, self._work)
 
-    def find_shapes(self, shapes: np.ndarray, observe: Observer) -> State:
-        """Run every stage, from the starting shapes and the labels."""
-        state = State(shapes, np.zeros(len(shapes)), {})
-        for number, stage in enumerate(self._recipe.stages, 1):
-            rng = np.random.default_rng([self._seed, number])
-            if isinstance(stage, Align):
-                for _ in range(stage.rounds):
-                    state = self._align(stage, state, rng)
-                    observe("generative", state.shapes)
-            elif isinstance(stage, Regress):
-                state = self._regress(stage, state, rng)
-                observe("discriminative", state.shapes)
-            elif self._population.labelled.any():
-                state = self._anchor(stage, state, rng)
-                observe("anchor", state.shapes)
+    def run(self, state: State) -> Iterator[State]:
+        """The state after each remaining stage, and after each pass of a `Repeat`."""
+        while state.stage < len(self._recipe.stages):
+            self._work.reach(state.stage)
+            stage = self._recipe.stages[state.stage]
+            repeat = stage if isinstance(stage, Repeat) else Repeat((stage,), 1)
+            rng = np.random.default_rng([self._seed, state.stage + 1, state.passes])
+            before, state = state, state._replace(guesses=dict(state.guesses))
+            for step in repeat.stages if repeat.times else ():
+                state = self._step(step, state, rng)
+            gain = _gain(before, state) if before.passes else np.inf
+            settled = repeat.settle is not None and gain < repeat.settle
+            if settled and gain < 0:
+                state = self._logged("undone", state, before.shapes)
+                state = before._replace(rounds=state.rounds)
+            if settled or state.passes + 1 >= repeat.times:
+                state = state._replace(stage=state.stage + 1, passes=0)
+            else:
+                state = state._replace(passes=state.passes + 1)
+            yield state
+        self._work.reach(state.stage)
+
+    def final_weights(self, state: State) -> np.ndarray:
+        """What each object counts for in the final models."""
+        population = self._population
+        scores = implausibility(population, state.shapes)
+        return population.weights(lowest(scores, self._recipe.keep, ~population.labelled))
+
+    def final_models(
+        self, state: State, weights: np.ndarray, cascade: CascadePlan
+    ) -> tuple[tuple[Regressions, ...], tuple[Level, ...]]:
+        """Both models. Their PCAs replace those in the state's guesses."""
+        rng = np.random.default_rng([self._seed, len(self._recipe.stages) + 1])
+        regressions, levels = self._learner.cascade(cascade, state.shapes, weights, rng), []
+        for plan in self._recipe.levels:
+            levels.append(self._learner.level(plan, state.shapes, weights, state.guesses, rng))
+            self._work.add(self._work.passes(plan.view, 3))
+        return regressions, tuple(levels)
+
+    def _step(
+        self, step: Step, state: State, rng: np.random.Generator
+    ) -> State:
+        if isinstance(step, Regress):
+            return self._regress(step, state, rng)
+        if isinstance(step, Spread):
+            return self._logged("spread", state, spread(self._population, step, state.shapes))
+        if isinstance(step, Anchor):
+            return self._anchor(step, state, rng) if self._population.labelled.any() else state
+        for number in range(step.rounds):
+            before, state = state, self._align(step, state, rng)
+            self._work.add(self._work.of(step) / step.rounds)
+            if number and step.settle is not None and _gain(before, state) < step.settle:
+                break
         return state
 
-    def final_models(self, state: State) -> tuple[tuple[Regressions, ...], tuple[Level, ...]]:
-        """Both models, from the union of the folds."""
-        population, recipe = self._population, self._recipe
-        rng = np.random.default_rng([self._seed, len(recipe.stages) + 1])
-        weights = population.weights(self._best(implausibility(population, state.shapes), 0.95))
-        cascade = self._train(recipe.cascade, state, weights, rng)
-        levels = []
-        for plan in recipe.levels:
-            subspace, state = self._appearance(plan, state, weights, rng)
-            levels.append(self._level(plan, subspace))
-            self._progress(self._level_work(plan, 3) / self._total)
-        return cascade, tuple(levels)
-
     def _align(self, stage: Align, state: State, rng: np.random.Generator) -> State:
-        population, plan = self._population, stage.level
+        population = self._population
         shapes, costs = state.shapes.copy(), state.costs.copy()
+        fitted = np.zeros(len(shapes), bool)
         for learn, update in self._splits(stage.halves, rng):
             # Recentring ties shapes to their boxes and labels would tie them to another place,
             # which splits them into two camps. An `Anchor` brings the labels in afterwards.
             alone = stage.recentre and learn.any()
             weights = learn.astype(np.float32) if alone else population.weights(learn)
-            subspace, state = self._appearance(plan, state, weights, rng)
-            level = self._level(plan, subspace, padded=True)
+            level = self._learner.level(
+                stage.level, state.shapes, weights, state.guesses, rng, True
+            )
             fits = fit_objects(population, level, stage.priors, state.shapes, update)
             shapes[update], costs[update] = fits
+            fitted |= update
         if stage.recentre:
             free = ~population.labelled
             shapes[free] = without_drift(population, shapes)[free]
-        self._progress(self._level_work(plan, plan.iterations + 2, stage.halves) / self._total)
-        return State(shapes, costs, state.guesses)
+        cost = float(costs[fitted].mean()) if fitted.any() else None
+        return self._logged("generative", state._replace(costs=costs), shapes, cost)
 
     def _anchor(self, stage: Anchor, state: State, rng: np.random.Generator) -> State:
         population, labelled = self._population, self._population.labelled
-        subspace, _ = self._appearance(stage.level, state, (~labelled).astype(np.float32), rng)
-        level = self._level(stage.level, subspace, padded=True)
+        weights = (~labelled).astype(np.float32)
+        level = self._learner.level(
+            stage.level, state.shapes, weights, dict(state.guesses), rng, True
+        )
         fits, _ = fit_objects(population, level, True, state.shapes, labelled)
         shapes, mean = state.shapes.copy(), population.shape_model.mean
         shapes[~labelled] = without_offset(mean, shapes[~labelled], fits, shapes[labelled])
-        return state._replace(shapes=shapes)
+        return self._logged("anchor", state, shapes)
 
     def _regress(self, stage: Regress, state: State, rng: np.random.Generator) -> State:
         population, shapes = self._population, state.shapes.copy()
         scores = state.costs if stage.by_cost else implausibility(population, shapes)
         for learn, update in self._splits(stage.halves, rng):
-            weights = population.weights(self._best(scores, stage.keep, learn))
-            cascade = self._train(stage.cascade, state, weights, rng)
+            weights = population.weights(lowest(scores, stage.keep, learn))
+            cascade = self._learner.cascade(stage.cascade, state.shapes, weights, rng)
             reference = None
             if stage.search:
-                reference, _ = learn_reference(
-                    population, cascade[-1].frame, state.shapes, weights > 0
-                )
+                frame = cascade[-1].frame
+                reference, _ = learn_reference(population, frame, state.shapes, weights > 0)
             shapes[update] = apply_cascade(population, cascade, reference, update)
-        return state._replace(shapes=shapes)
+        return self._logged("discriminative", state._replace(regressed=shapes), shapes)
 
-    def _train(
-        self, plan: CascadePlan, state: State, weights: np.ndarray, rng: np.random.Generator
-    ) -> tuple[Regressions, ...]:
-        def done(block: RegressionPlan) -> None:
-            self._progress(self._stage_work(plan, block) / self._total)
-
-        return train_cascade(self._population, plan, state.shapes, weights, rng, done)
-
-    def _appearance(
-        self, plan: LevelPlan, state: State, weights: np.ndarray, rng: np.random.Generator
-    ) -> tuple[Subspace, State]:
-        frame, guess = self._population.frame(plan.view), state.guesses.get(plan.view)
-        cold = guess is None
-        if guess is None:
-            users = [x for x in (*self._rounds, *self._recipe.levels) if x.view == plan.view]
-            guess = cold_subspace(rng, frame, max(map(self._components, users)))
-        subspace = learn_appearance(self._population, frame, state.shapes, weights, guess, cold)
-        return subspace, state._replace(guesses={**state.guesses, plan.view: subspace})
-
-    def _level(self, plan: LevelPlan, subspace: Subspace, padded: bool = False) -> Level:
-        # Rounds on one view are padded to one size, so that they share a compiled program.
-        same = [other for other in self._rounds if padded and other.view == plan.view] or [plan]
-        components, modes = max(map(self._components, same)), max(other.modes for other in same)
-        return Level(
-            self._population.frame(plan.view),
-            self._population.shape_model.truncated(plan.modes, modes),
-            subspace.truncated(self._components(plan), components),
-            np.array(plan.prior_weight, np.float32),
-            plan.iterations,
-            plan.after_cascade,
-        )
-
-    def _components(self, plan: LevelPlan) -> int:
-        """Too many components would explain a misalignment in place of correcting it."""
-        labels = int(self._population.labelled.sum())
-        supported = max(len(self._population) // _IMAGES_A_COMPONENT, labels - 1, 1)
-        return min(plan.components, supported)
+    def _logged(
+        self, kind: str, state: State, shapes: np.ndarray, cost: float | None = None
+    ) -> State:
+        distances = np.linalg.norm(shapes - state.shapes, axis=-1).mean(1)
+        movement = distances[distances > 0].mean() if distances.any() else 0
+        self._observe(kind, shapes)
+        done = Round(kind, cost, float(movement / self._population.crop.resolution))
+        return state._replace(shapes=shapes, rounds=(*state.rounds, done))
 
     def _splits(
         self, halves: Halves | None, rng: np.random.Generator
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         """Pairs of masks over the unlabelled objects: those to learn from, and those to update."""
-        free = ~self._population.labelled
-        identities = np.unique(self._population.identities[free], return_inverse=True)[1]
         draw = rng if halves is None else np.random.default_rng([self._seed, 0])
-        fold = np.full(len(free), -1)
-        fold[free] = draw.permutation(identities.max() + 1)[identities] % 2
+        fold = self._population.folds(~self._population.labelled, 2, draw)
         pairs = [(0, 1), (1, 0)] if halves is None else [halves]
         return [(fold == a, fold == b) for a, b in pairs if (fold == b).any()]
 
-    def _best(
-        self, scores: np.ndarray, share: float, among: np.ndarray | None = None
-    ) -> np.ndarray:
-        """A mask of the unlabelled objects with the lowest scores."""
-        among = ~self._population.labelled if among is None else among
-        ranked = np.flatnonzero(among)[np.argsort(scores[among], kind="stable")]
-        return np.isin(np.arange(len(scores)), ranked[: math.ceil(share * len(ranked))])
 
-    # Work is counted in sampled pixels, which is near enough for a progress bar.
-
-    def _planned_work(self) -> float:
-        def cascade(plan: CascadePlan) -> float:
-            return sum(len(block.noise) * self._stage_work(plan, block) for block in plan.blocks)
-
-        work = cascade(self._recipe.cascade) + sum(
-            self._level_work(x, 3) for x in self._recipe.levels
-        )
-        for stage in self._recipe.stages:
-            if isinstance(stage, Align):
-                passes = stage.level.iterations + 2
-                work += stage.rounds * self._level_work(stage.level, passes, stage.halves)
-            elif isinstance(stage, Regress):
-                work += cascade(stage.cascade) * (2 if stage.halves is None else 1)
-        return work
-
-    def _level_work(self, plan: LevelPlan, passes: int, halves: Halves | None = None) -> float:
-        share = 1 if halves is None else 0.5
-        return self._pixels(plan.view) * passes * len(self._population) * share
-
-    def _stage_work(self, plan: CascadePlan, block: RegressionPlan) -> float:
-        return self._pixels(block.view) * 2 * plan.samples
-
-    def _pixels(self, view: View) -> int:
-        frame = self._population.frame(view)
-        return math.prod(frame.pixels.weights.shape[1:]) * frame.layout[-1] + _FIXED_WORK
+def _gain(before: State, after: State) -> float:
+    """The share by which the cost fell."""
+    return 1 - after.cost / before.cost if before.cost and after.cost else np.inf

@@ -1,5 +1,7 @@
 """The built-in recipes. BUILD_NOTES.md gives the reasons for the default's numbers."""
 
+from dataclasses import replace
+
 from aamjax.construction.stages import (
     Align,
     Anchor,
@@ -9,6 +11,7 @@ from aamjax.construction.stages import (
     Regress,
     RegressionPlan,
 )
+from aamjax.errors import InputError
 from aamjax.features import (
     Feature,
     OrientationChannels,
@@ -43,10 +46,15 @@ def _default() -> Recipe:
             LevelPlan(medium, 60, 20, iterations=15, after_cascade=False),
             LevelPlan(fine, 100, 60, prior_weight=40, iterations=4),
         ),
+        finest=224,
+        mirror=True,
+        either_way=True,
+        folds=3,
+        name="default",
     )
 
 
-def _paper() -> Recipe:
+def paper(iterations: int = 2) -> Recipe:
     view = Whole(80, normalised_gradients, margin=0.0)
     level = LevelPlan(view, components=150, modes=15, prior_weight=1.0)
     block = RegressionPlan(view, modes=15, noise=(0.0,) * 5, ridge=1e-3, components=150)
@@ -60,8 +68,39 @@ def _paper() -> Recipe:
 DEFAULT = _default()
 """Coarse to fine over folds; then twice a cascade, each followed by rounds on patches."""
 
-PAPER = _paper()
+PAPER = paper()
 """The protocol of Antonakos and Zafeiriou, Sec. 3.2, with the sign of its step corrected."""
+
+
+ACCURATE = replace(DEFAULT, name="accurate")
+"""The default with more of everything, for up to five times the time."""
+
+PRESETS = {"default": DEFAULT, "accurate": ACCURATE}
+
+CONGEAL = Recipe(
+    tuple(
+        Align(LevelPlan(Whole(resolution, soft_gradients, 0.0), components, 0), 2, recentre=True)
+        for resolution, components in ((20, 0), (20, 3), (20, 8), (40, 10))
+    ),
+    CascadePlan((), samples=0),
+    (),
+)
+"""Rigid alignment of the boxes' contents, from which a placement is estimated."""
+
+
+def chosen(recipe: Recipe | None, preset: str) -> Recipe:
+    """The recipe that is given, or else the preset's."""
+    if preset not in PRESETS:
+        raise InputError(f"The preset is default or accurate, not {preset!r}.")
+    if recipe is not None and preset != "default":
+        raise InputError("A preset belongs to the default recipe. Give a preset or a recipe.")
+    return recipe or PRESETS[preset]
+
+
+def name_of(recipe: Recipe) -> str:
+    """Its name, and whether it differs from the built-in recipe of that name."""
+    original = {**PRESETS, "paper": PAPER}.get(recipe.name, recipe)
+    return recipe.name + ("" if recipe == original else ", changed")
 
 
 def single_level(

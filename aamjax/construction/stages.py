@@ -1,9 +1,15 @@
 """Recipes, as plain data. An ablation is a `dataclasses.replace`."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
+from aamjax.errors import InputError
 from aamjax.features import Feature, colour
 from aamjax.frame import View, seen_through
+
+_DETAIL = 1.4  # A crop may be this much larger than the picture that it is cut from.
+_ENLARGEMENT = 2.0  # A level may be this much finer than what it samples.
+_CACHE_BYTES = 16 * 10**9
 
 
 @dataclass(frozen=True)
@@ -16,6 +22,7 @@ class LevelPlan:
     prior_weight: float = 30.0
     iterations: int = 10
     after_cascade: bool = True
+    blend: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -49,13 +56,17 @@ class CascadePlan:
         shift: The deviation of a start's position, in object sizes.
         scale: The deviation of its log scale.
         rotation: The deviation of its angle, in radians.
+        normal: Draw starts from a normal distribution about each target, as the paper does. Then
+            a deviation that is None is estimated from how the boxes lie about the targets.
+            Otherwise each object's own box is perturbed, with heavy tails.
     """
 
     blocks: tuple[RegressionPlan, ...]
     samples: int
-    shift: float = 0.04
-    scale: float = 0.08
-    rotation: float = 0.08
+    shift: float | None = 0.04
+    scale: float | None = 0.08
+    rotation: float | None = 0.08
+    normal: bool = False
 
 
 Halves = tuple[int, int]
@@ -72,6 +83,8 @@ class Align:
         halves: By default each round draws two folds, and fits each with the other's model.
         recentre: After each round, remove the drift that all shapes share.
         priors: Fit with the priors.
+        settle: Stop early, once a round lowers the cost by less than this share. With folds, the
+            cost is that of images which the model has not seen.
     """
 
     level: LevelPlan
@@ -79,6 +92,7 @@ class Align:
     halves: Halves | None = None
     recentre: bool = False
     priors: bool = True
+    settle: float | None = None
 
 
 @dataclass(frozen=True)
@@ -112,7 +126,35 @@ class Anchor:
     level: LevelPlan
 
 
-Stage = Align | Anchor | Regress
+@dataclass(frozen=True)
+class Spread:
+    """Give the found shapes back some of the variation that they have lost.
+
+    Every fit is shrunk towards the mean, and the next model learns from shrunk fits. Along each of
+    the first ``modes``, if they clearly vary less than the examples do, they are stretched by that
+    ratio to the power ``strength``.
+    """
+
+    modes: int = 8
+    strength: float = 0.6
+
+
+Step = Align | Anchor | Regress | Spread
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """Run stages up to ``times`` times, while that lowers the cost by the share ``settle``.
+
+    A pass that raises the cost is undone. With ``settle`` None, every pass is run and kept.
+    """
+
+    stages: tuple[Step, ...]
+    times: int
+    settle: float | None = None
+
+
+Stage = Step | Repeat
 
 
 @dataclass(frozen=True)
@@ -125,6 +167,16 @@ class Recipe:
         levels: The final generative model, coarse to fine.
         resolution: The object's size in its crop, in pixels: the finest detail that a view can see.
         colour: Keep the images' colour. Otherwise features are given grey images.
+        finest: If given, the resolution is doubled, up to this, while the images have the detail;
+            and levels that are much finer than the images are left out.
+        mirror: Learn from mirror images too, if the object is symmetric.
+        either_way: Look for objects that are mirrored or half-turned.
+        linear: Use the paper's linear shape model: see `ShapeModel`.
+        smooth: Add smooth deformations to those that the example shapes show.
+        keep: The share of the found shapes that the final models learn from.
+        images_a_component: The fewest images that may support an appearance component.
+        folds: Cross-validate the labelled images in so many folds.
+        name: What a model will say that it was built with.
     """
 
     stages: tuple[Stage, ...]
@@ -132,6 +184,55 @@ class Recipe:
     levels: tuple[LevelPlan, ...]
     resolution: float = 112.0
     colour: bool = False
+    finest: float | None = None
+    mirror: bool = False
+    either_way: bool = False
+    linear: bool = False
+    smooth: bool = True
+    keep: float = 0.95
+    images_a_component: int = 4
+    folds: int = 0
+    name: str = "custom"
+
+    @property
+    def steps(self) -> list[Step]:
+        """The stages, with each `Repeat` written out in full."""
+        nested = (x.stages * x.times if isinstance(x, Repeat) else (x,) for x in self.stages)
+        return [step for steps in nested for step in steps]
+
+    @property
+    def round_levels(self) -> list[LevelPlan]:
+        """The levels that the stages learn."""
+        return [step.level for step in self.steps if isinstance(step, Align | Anchor)]
+
+    def sized_for(self, pixels: float, objects: int) -> "Recipe":
+        """The recipe for so many objects, which are typically this large in their images."""
+        if self.finest is None:
+            return self
+        resolution = self.resolution
+        while (
+            2 * resolution <= min(self.finest, _DETAIL * pixels)
+            and objects * (4 * resolution) ** 2 <= _CACHE_BYTES
+        ):
+            resolution *= 2
+        most = max(_ENLARGEMENT * min(pixels, resolution), _ENLARGEMENT * self.resolution)
+        levels = tuple(x for x in self.levels if x.view.resolution <= most)
+        return replace(self, resolution=resolution, levels=levels or self.levels)
+
+    def with_box_deviations(self, shift: float, scale: float, rotation: float) -> "Recipe":
+        """The same recipe, with these deviations for the starts of every cascade."""
+        if not all(0 <= deviation <= 1 for deviation in (shift, scale, rotation)):
+            raise InputError("The boxes' deviations are each from 0 to 1, such as 0.04,0.08,0.08.")
+
+        def changed(part: Any) -> Any:
+            if isinstance(part, Repeat):
+                return replace(part, stages=tuple(map(changed, part.stages)))
+            if not isinstance(part, Regress | Recipe):
+                return part
+            cascade = replace(part.cascade, shift=shift, scale=scale, rotation=rotation)
+            return replace(part, cascade=cascade)
+
+        return replace(changed(self), stages=tuple(map(changed, self.stages)))
 
     def with_feature(self, feature: Feature) -> "Recipe":
         """The same recipe, with another feature in the final generative model."""

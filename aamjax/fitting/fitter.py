@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from aamjax.cascade import Regressions, regress
-from aamjax.confidence import confidence, likeness
+from aamjax.confidence import confidence, gap, likeness
+from aamjax.devices import replicated
 from aamjax.errors import InputError
 from aamjax.fitting.algorithm import Algorithm
 from aamjax.fitting.loop import History, fit_level
@@ -16,7 +17,7 @@ from aamjax.fitting.problem import Problem, prepare
 from aamjax.fitting.rules import StepRule
 from aamjax.model import Model, Reference
 from aamjax.numerics import Tensor, pytree, static
-from aamjax.pyramid import build_pyramid
+from aamjax.pyramid import Pyramid, build_pyramid
 from aamjax.search import search
 from aamjax.warp import appearance
 
@@ -69,7 +70,7 @@ def make_fitter(
 
     known = _SET_UP.setdefault(model, {})
     if not known:
-        known["arrays"] = jax.device_put((model.cascade, model.reference))
+        known["arrays"] = replicated((model.cascade, model.reference))
     cascade, reference = known["arrays"]
     problems: tuple[Problem, ...] = ()
     if use != "cascade":
@@ -88,7 +89,11 @@ def fit_crop(fitter: Fitter, crop: Tensor, start: Tensor, window: Tensor | None 
 
     ``window`` says which part of the crop lies in the picture: see `Pyramid`.
     """
-    pyramid = build_pyramid(crop, window)
+    return fit_pyramid(fitter, build_pyramid(crop, window), start)
+
+
+def fit_pyramid(fitter: Fitter, pyramid: Pyramid, start: Tensor) -> CropFit:
+    """`fit_crop`, once the pyramid is built."""
     reference, shape = fitter.reference, jnp.asarray(start)
     if not fitter.problems:
         shape, features = regress(fitter.cascade, pyramid, shape)
@@ -96,12 +101,13 @@ def fit_crop(fitter: Fitter, crop: Tensor, start: Tensor, window: Tensor | None 
             shape, jnp.array(False), confidence(reference, likeness(reference, features)), None
         )
     if fitter.cascade:
-        shape = search(fitter.cascade, reference, pyramid, shape)
+        regressed = shape = search(fitter.cascade, reference, pyramid, shape)
     diverged, histories = jnp.array(False), []
     for problem in fitter.problems:
         fit = fit_level(problem, fitter.rule, pyramid, shape, fitter.iterations, fitter.history)
-        shape, diverged = fit.shape, diverged | fit.diverged
+        shape, diverged = shape + problem.level.blend * (fit.shape - shape), diverged | fit.diverged
         histories.append(fit.history)
     history = jax.tree.map(lambda *x: jnp.concatenate(x), *histories) if fitter.history else None
-    score = confidence(reference, likeness(reference, appearance(reference.frame, pyramid, shape)))
+    alike = likeness(reference, appearance(reference.frame, pyramid, shape))
+    score = confidence(reference, alike, gap(regressed, shape) if fitter.cascade else None)
     return CropFit(shape, diverged, score, history)

@@ -11,7 +11,7 @@ from aamjax.fitting.rules import StepRule
 from aamjax.fitting.system import AppearanceSystem, Estimate, observe, project
 from aamjax.numerics import Tensor
 from aamjax.pyramid import Pyramid
-from aamjax.shape import Parameters, decompose, difference, synthesise
+from aamjax.shape import decompose, difference, synthesise
 
 
 class History(NamedTuple):
@@ -58,7 +58,7 @@ def fit_level(
         system = AppearanceSystem(problem, pyramid, carry.estimate)
         increment, rule_state = rule.step(system, carry.rule_state)
         moved = system.moved(increment)
-        diverged = carry.diverged | ~_sound(start, moved.shape)
+        diverged = carry.diverged | ~_sound(difference(shape_model, start, moved.shape))
         estimate = jax.tree.map(
             lambda old, new: jnp.where(diverged, old, new), carry.estimate, moved
         )
@@ -72,9 +72,8 @@ def fit_level(
     return LevelFit(synthesise(shape_model, last.estimate.shape), end.cost(), last.diverged, steps)
 
 
-def _sound(start: Parameters, shape: Parameters) -> Array:
+def _sound(change: Array) -> Array:
     """False for NaN, and for a shape that has collapsed, blown up or left its crop."""
-    change = difference(start, shape)
     scale = jnp.hypot(1 + change[2], change[3])
     deformation = jnp.sum(change[4:] ** 2)
     return (scale > 1 / 3) & (scale < 3) & (jnp.hypot(*change[:2]) < 1) & (deformation < 1e3)

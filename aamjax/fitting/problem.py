@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from aamjax.devices import replicated
 from aamjax.fitting.algorithm import Algorithm
 from aamjax.fitting.hessian import Mesh, group_cells
 from aamjax.fitting.robust import RobustWeight
@@ -63,8 +64,8 @@ class Problem:
 
 def prepare(level: Level, algorithm: Algorithm) -> Problem:
     """Do a level's set-up, outside `jit`. One problem serves any number of images and any rule."""
-    level, inside = jax.device_put(level), interior(level.frame)
-    mesh = jax.device_put(group_cells(level.frame, inside))
+    level, inside = replicated(level), interior(level.frame)
+    mesh = replicated(group_cells(level.frame, inside))
     variant, forward, priors = algorithm.variant, algorithm.forward, algorithm.priors
     precomputable = variant.coupled and not forward and algorithm.robust is None
     constant = precomputable and variant.fixed_template and not variant.joint
@@ -100,7 +101,7 @@ def _tables(
 
     mask = jnp.broadcast_to(frame.mask[..., None], frame.layout[1:]).ravel()
     noise = jnp.asarray(subspace.residual) / (frame.channels * jnp.sum(mask))
-    precision = noise / subspace.variances * priors
+    precision = noise / subspace.variances * priors * (level.prior_weight > 0)
     mean_slopes = gradients(frame, jnp.asarray(subspace.mean), inside)
     diagonal = inner(squared.reshape(count, -1), structure_tensor(mean_slopes).ravel())
 

@@ -94,9 +94,10 @@ class AppearanceSystem:
 
     def moved(self, increment: Array) -> Estimate:
         """The estimate after an increment."""
-        shape = compose(self.estimate.shape, increment[: self._count])
+        level = self._problem.level
+        shape = compose(level.shape_model, self.estimate.shape, increment[: self._count])
         if not self._problem.priors:
-            limit = _LIMIT * jnp.sqrt(self._problem.level.shape_model.variances)
+            limit = _LIMIT * jnp.sqrt(level.shape_model.variances)
             shape = shape._replace(weights=jnp.clip(shape.weights, -limit, limit))
         change = increment[self._count :] if self._joint else 0
         return Estimate(shape, self.estimate.appearance + change)

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from aamjax.batching import in_threads
+from aamjax.io.files import disk_space_for
 from aamjax.io.images import Decoded, ImageSource, UnreadableImage, decode, rescaling
 from aamjax.placement import Crop
 
@@ -15,12 +16,12 @@ _log = logging.getLogger("aamjax")
 
 
 def cut_crops(
-    crop: Crop, images: Sequence[ImageSource], transforms: np.ndarray
+    crop: Crop, images: Sequence[ImageSource], transforms: np.ndarray, quiet: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """uint8 crops (objects, channels, height, width), and each image's width and height.
 
     One image at a time is held, and it is decoded once for a run of objects in it. An image that
-    cannot be read is named in the log, and has a black crop and a size of zero.
+    cannot be read has a black crop and a size of zero, and unless ``quiet`` is named in the log.
     """
     crops = np.empty((len(images), crop.channels, crop.height, crop.width), np.uint8)
     sizes = np.zeros((len(images), 2))
@@ -37,7 +38,7 @@ def cut_crops(
                 _cut(decoded, transforms[index], crops[index])
             sizes[start:end] = decoded.size
         except UnreadableImage as error:
-            _log.warning("%s. It is skipped.", error)
+            _log.log(logging.DEBUG if quiet else logging.WARNING, "%s. It is skipped.", error)
             crops[start:end] = 0
         start = end
     return crops, sizes
@@ -55,8 +56,10 @@ def store_crops(
         return cut_crops(crop, images[start : start + 16], transforms[start : start + 16])
 
     kept, sizes = [], []
-    with tempfile.TemporaryFile() as file:
-        for crops, batch_sizes in in_threads(cut, range(0, len(images), 16)):
+    megabytes = len(images) * crop.channels * crop.height * crop.width / 1e6
+    needed = f"the crops, which take {megabytes:,.0f} MB in {tempfile.gettempdir()}"
+    with disk_space_for(needed, "Make room or set TMPDIR"), tempfile.TemporaryFile() as file:
+        for crops, batch_sizes in in_threads(cut, range(0, len(images) or 1, 16)):
             kept.append(~is_flat(crops))
             sizes.append(batch_sizes)
             file.write(crops[kept[-1]].tobytes())
@@ -69,7 +72,7 @@ def store_crops(
 
 def is_flat(crops: np.ndarray) -> np.ndarray:
     """Which crops have no contrast at all."""
-    return np.ptp(crops.reshape(*crops.shape[:2], -1), axis=2).max(1) <= 1
+    return np.ptp(crops, axis=(2, 3)).max(1) <= 1
 
 
 def _cut(decoded: Decoded, transform: np.ndarray, out: np.ndarray) -> None:

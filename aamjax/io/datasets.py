@@ -1,21 +1,23 @@
 """Folders of images, with their boxes and landmarks paired up."""
 
-import collections
-import functools
 import logging
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from aamjax.errors import InputError
+from aamjax.errors import InputError, Mistakes
+from aamjax.io import annotations
+from aamjax.io.annotations import Annotations
 from aamjax.io.boxes import Boxes, find_boxes, read_boxes
-from aamjax.io.images import SUFFIXES, list_images
-from aamjax.io.landmarks import Landmarks, NameIndex, read_landmarks
+from aamjax.io.images import SUFFIXES, image_size
+from aamjax.io.landmarks import counted, read_shapes, stacked
+from aamjax.io.names import ImageFolder, NameIndex, find_image, pair_with_boxes
+from aamjax.io.records import Record
 
 _log = logging.getLogger("aamjax")
-_EXPECTED = SUFFIXES | {".aam", ".asf", ".csv", ".md", ".pts", ".tps", ".txt"}
+_EXPECTED = SUFFIXES | annotations.SUFFIXES | {".aam", ".checkpoint", ".html", ".md", ".txt"}
 
 
 class Objects(NamedTuple):
@@ -24,6 +26,11 @@ class Objects(NamedTuple):
     names: list[str]
     images: list[Path]
     boxes: np.ndarray | None
+
+    def chosen(self, rows: Sequence[int]) -> "Objects":
+        """These of the objects, in this order."""
+        boxes = None if self.boxes is None else self.boxes[list(rows)]
+        return Objects([self.names[x] for x in rows], [self.images[x] for x in rows], boxes)
 
 
 class Labelled(NamedTuple):
@@ -34,73 +41,100 @@ class Labelled(NamedTuple):
     boxes: np.ndarray | None = None
 
 
-def read_objects(folder: str | Path, boxes: str | Path | None = None) -> Objects:
-    """The objects in a folder: one for each box, or else one for each image.
+def read_objects(
+    folder: str | Path, boxes: str | Path | None = None, quiet: bool = False
+) -> Objects:
+    """The objects in a folder and its subfolders: one for each box, or else one for each image.
 
-    ``boxes`` defaults to the folder's boxes.csv. No landmark file is read.
+    ``boxes`` defaults to the folder's boxes.csv. No landmark file is read. Images without a box
+    are logged, unless ``quiet``.
     """
-    folder = Path(folder)
-    names = list_images(folder)
-    if (found := folder_boxes(folder, boxes)) is None:
-        if not names:
-            raise InputError(f"{folder} holds no images. Give the folder that has the image files.")
-        others = (p for p in sorted(folder.iterdir()) if p.suffix.lower() not in _EXPECTED)
-        if passed := [p for p in others if p.name[0] != "."]:
-            _log.warning(
-                "%d folders or other files are not read, such as %s.", len(passed), passed[0]
-            )
-        return Objects(names, locate(folder, names), None)
-    return named_objects(folder, found.names, "box")._replace(boxes=found.corners)
-
-
-def named_objects(folder: Path, names: Sequence[str], source: str) -> Objects:
-    """The objects that boxes or starting shapes name. Images that they leave out are reported."""
-    present, images = list_images(folder), locate(folder, names)
-    if not any(image.is_file() for image in images):
-        raise InputError(
-            f"No {source} names an image in {folder}: the first names {names[0]}. Names must be "
-            "relative to that folder."
-        )
-    if unnamed := sorted({folder / name for name in present} - set(images)):
+    present = ImageFolder(Path(folder))
+    names, folder = list(present.index.names), present.path
+    if found := folder_boxes(folder, boxes):
+        return named_objects(present, found.names, "box", quiet)._replace(boxes=found.corners)
+    if not names:
+        raise InputError(f"{folder} holds no images. Give the folder that has the image files.")
+    others = (p for p in folder.iterdir() if p.suffix.lower() not in _EXPECTED)
+    if passed := [p for p in others if p.name[0] != "." and p.is_file()]:
         _log.warning(
-            "%d images have no %s and are left out, such as %s.", len(unnamed), source, unnamed[0]
+            "%d files are not images, and are not read: %s is one.", len(passed), passed[0]
         )
-    return Objects(list(names), images, None)
+    return Objects(names, [folder / name for name in names], None)
 
 
-def spelled_out(images: Sequence[Path], names: Sequence[str]) -> list[str]:
-    """The names, each ending as its file does."""
-    pairs = zip(names, images, strict=True)
-    return [str(PurePosixPath(name).with_name(image.name)) for name, image in pairs]
+def named_objects(folder: ImageFolder, names: Sequence[str], source: str, quiet: bool) -> Objects:
+    """The objects that boxes or starting shapes name. Images that they leave out are reported."""
+    present, found = folder.index.names, {name: folder.find(name) for name in names}
+    if not any(found.values()):
+        raise InputError(
+            f"No {source} names an image in {folder.path}: the first names {names[0]}. Names must "
+            "be relative to that folder."
+        )
+    if not quiet and (unnamed := set(present).difference(found.values())):
+        example = folder.path / min(unnamed)
+        _log.warning(
+            "%d images have no %s and are left out, such as %s.", len(unnamed), source, example
+        )
+    paths = {name: folder.path / (actual or name) for name, actual in found.items()}
+    return Objects([found[name] or name for name in names], [paths[name] for name in names], None)
 
 
 def read_labelled(
-    path: str | Path, boxes: str | Path | None = None, among: Objects | None = None
+    path: str | Path,
+    boxes: str | Path | None = None,
+    images: str | Path | None = None,
+    y_up: bool | None = None,
 ) -> Labelled:
-    """Landmarks with the images that lie beside them, and their boxes.
+    """Landmarks with their images, which lie beside them or else in ``images``, and their boxes.
 
-    ``boxes`` defaults to the boxes.csv beside them. An image that is not found there is looked
-    for ``among`` other objects.
+    ``boxes`` defaults to the boxes.csv beside them, and then to those inside the file.
     """
-    landmarks = read_landmarks(path)
-    images = locate(landmarks.folder, landmarks.names)
-    others = NameIndex(among.names if among else [])
-    for index, name in enumerate(landmarks.names):
-        if not images[index].is_file():
-            if not (among and (same := others.find(name))):
-                raise InputError(
-                    f"{path}: the image of {name} is not in {landmarks.folder}. Add it. "
-                    "Several objects in one image need a CSV file."
-                )
-            images[index] = among.images[same[0]]
+    return labelled_from(read_shapes(path, images, y_up), boxes, images)
 
-    found = folder_boxes(landmarks.folder, boxes)
-    if found is None:
-        return Labelled(images, landmarks.shapes)
-    corners = boxes_of(landmarks._replace(names=spelled_out(images, landmarks.names)), found)
+
+def labelled_from(
+    shapes: Annotations, boxes: str | Path | None, images: str | Path | None
+) -> Labelled:
+    """`read_labelled`, once the shapes have been read."""
+    folders = [ImageFolder(Path(each)) for each in (shapes.folder, images) if each]
+    records, paths, mistakes = [], {}, Mistakes()
+    for record in shapes.records:
+        if image := find_image(folders, record.name):
+            records.append(record._replace(name=image[1]))
+            paths[image[1]] = Path(*image)
+        else:
+            mistakes.add(
+                f"{record.where}: the image of {record.name or 'this shape'} is not in "
+                f"{folders[-1].path}. Add it, or give its folder with --images."
+            )
+    mistakes.check(most=3)
+    records = counted(records, False, shapes.folder, images)
+    files = [paths[record.name] for record in records]
+    found = folder_boxes(shapes.folder, boxes)
+    if found is None and (boxes or all(map(_whole_image, records, files))):
+        return Labelled(files, stacked(records))
+    corners = boxes_of(records, found)
     if np.isnan(corners).all():
-        raise InputError(f"No box lies around any shape of {path}. Check the boxes' image names.")
-    return Labelled(images, landmarks.shapes, corners)
+        raise InputError(
+            f"No box lies around any shape in {shapes.folder}. Check the boxes' image names."
+        )
+    return Labelled(files, stacked(records), corners)
+
+
+def read_examples(shapes: Annotations, boxed: bool) -> tuple[np.ndarray, np.ndarray | None]:
+    """Example shapes, in 2D or 3D, and if wanted their boxes. They need no images."""
+    records, folder = shapes
+    found = folder_boxes(folder) if boxed else None
+    if records[0].points.shape[1] == 3:
+        return np.stack([record.points for record in records]), None
+    if records[0].upward:
+        beside = ImageFolder(folder)
+        if not (found and all(beside.find(record.name) for record in records)):
+            return stacked([record.turned_over(1) for record in records]), None
+        records = counted(records, False, folder)
+    inside = boxed and any(record.box for record in records)
+    return stacked(records), boxes_of(records, found) if found or inside else None
 
 
 def folder_boxes(folder: Path, path: str | Path | None = None) -> Boxes | None:
@@ -111,71 +145,33 @@ def folder_boxes(folder: Path, path: str | Path | None = None) -> Boxes | None:
     return None if path is None else read_boxes(path)
 
 
-def boxes_of(landmarks: Landmarks, boxes: Boxes) -> np.ndarray:
-    """Each shape's box, or NaN where it has none."""
-    chosen = pair_with_boxes(landmarks.names, landmarks.shapes, boxes.names, boxes.corners)
-    if boxless := np.count_nonzero(chosen < 0):
-        example = landmarks.folder / landmarks.names[chosen.argmin()]
-        _log.warning("%d shapes have no box around them, such as that of %s.", boxless, example)
-    return np.where(chosen[:, None] >= 0, boxes.corners[chosen], np.nan)
+def boxes_of(records: Sequence[Record], boxes: Boxes | None) -> np.ndarray:
+    """Each shape's box among these, or without them its own. NaN where it has none."""
+    if boxes is None:
+        corners = np.array([record.box or [np.nan] * 4 for record in records])
+    else:
+        chosen = pair_with_boxes([x.name for x in records], stacked(records), *boxes)
+        corners = np.where(chosen[:, None] >= 0, boxes.corners[chosen], np.nan)
+    if (boxless := np.isnan(corners[:, 0])).any():
+        example = records[boxless.argmax()].where
+        _log.warning("%d shapes have no box around them, such as %s.", boxless.sum(), example)
+    return corners
 
 
-def locate(folder: Path, names: Sequence[str]) -> list[Path]:
-    """Each name's file in a folder. Equal names share one `Path`, so it is decoded once."""
+def specimens_of(names: Sequence[str], records: Sequence[Record]) -> np.ndarray:
+    """For each object, its record's index, or -1. Objects in one image are taken in order."""
+    index, taken = NameIndex([record.name for record in records]), set()
 
-    @functools.cache
-    def listing(parent: Path) -> NameIndex:
-        return NameIndex(list_images(parent) if parent.is_dir() else [])
+    def first_free(name: str) -> int:
+        row = next((row for row in index.find(name) if row not in taken), -1)
+        taken.add(row)
+        return row
 
-    def path(name: str) -> Path:
-        given = folder / name
-        present = listing(given.parent)
-        found = present.find(given.name)
-        return given.with_name(present.names[found[0]]) if found else given
-
-    paths = {name: path(name) for name in dict.fromkeys(names)}
-    return [paths[name] for name in names]
+    return np.array([first_free(name) for name in names])
 
 
-def pair_with_boxes(
-    names: Sequence[str], shapes: np.ndarray, box_names: Sequence[str], boxes: np.ndarray
-) -> np.ndarray:
-    """`pair`, but a box that is not around its shape belongs to another object."""
-    corners = boxes.reshape(-1, 2, 2)
-    chosen = pair(names, shapes, box_names, corners)
-    distance = abs(np.nanmean(shapes, 1) - corners[chosen].mean(1))
-    return np.where((distance <= 0.75 * np.ptp(corners[chosen], axis=1)).all(1), chosen, -1)
-
-
-def pair(
-    names: Sequence[str], points: np.ndarray, other_names: Sequence[str], other_points: np.ndarray
-) -> np.ndarray:
-    """For each object, the index of the same object among the others, or -1.
-
-    Objects are (points, 2) in a named image. Within an image, the nearest are paired one to one.
-    """
-    index, chosen = NameIndex(other_names), np.full(len(names), -1)
-    claims: dict[int, str] = {}
-    by_image = collections.defaultdict(list)
-    for number, name in enumerate(names):
-        by_image[name].append(number)
-    for name, ours in by_image.items():
-        theirs = index.find(name)
-        if theirs and (rival := claims.setdefault(theirs[0], name)) != name:
-            raise InputError(
-                f"{other_names[theirs[0]]} could mean {rival} or {name}. Use the same names, with "
-                "their folders, in both files."
-            )
-        if len(ours) == len(theirs) == 1:
-            chosen[ours] = theirs
-        elif theirs:
-            from scipy.optimize import linear_sum_assignment  # Slow to import, and seldom needed.
-
-            first, second = (_centres(x) for x in (points[ours], other_points[theirs]))
-            rows, columns = linear_sum_assignment(np.linalg.norm(first[:, None] - second, axis=-1))
-            chosen[np.array(ours)[rows]] = np.array(theirs)[columns]
-    return chosen
-
-
-def _centres(points: np.ndarray) -> np.ndarray:
-    return np.ma.masked_invalid(points).mean(1).filled(1e9)
+def _whole_image(record: Record, image: Path) -> bool:
+    """True without a box, and for the frame that some tools write where they need one."""
+    if record.box is None or max(record.box[:2]) > 2:
+        return record.box is None
+    return bool((abs(np.subtract(record.box[2:], record.size or image_size(image))) <= 3).all())

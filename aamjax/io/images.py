@@ -3,7 +3,7 @@
 import contextlib
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from aamjax.errors import InputError
+from aamjax.io.files import list_files
 
 ImageSource = np.ndarray | str | os.PathLike[str]
 """A file, or an array of (height, width) or (height, width, channels)."""
@@ -20,6 +21,7 @@ SUFFIXES = frozenset(
     | {".jfif", ".jpe", ".jpeg", ".jpg"}
 )
 MAX_PIXELS = 175_000_000
+START_PICTURE = ".start.png"
 
 # For each EXIF orientation: whether the axes swap, and whether the stored x and y are reversed.
 _ORIENTATIONS = {
@@ -46,12 +48,20 @@ class Decoded(NamedTuple):
     size: tuple[int, int]
 
 
+def as_images(images: Sequence[ImageSource]) -> Sequence[ImageSource]:
+    """``images`` as a sequence, which may load its items on demand."""
+    if isinstance(images, str | os.PathLike):
+        raise InputError("Give a list of images. For a folder, use read_objects(folder).images.")
+    if not len(images):
+        raise InputError("There are no images.")
+    return images
+
+
 def list_images(folder: Path) -> list[str]:
-    """The names of a folder's images, sorted. Hidden files are passed over."""
+    """The images in a folder and its subfolders, less the picture that `construct` writes."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds the images.")
-    names = (entry.name for entry in os.scandir(folder) if entry.is_file())
-    return sorted(n for n in names if n[0] != "." and os.path.splitext(n)[1].lower() in SUFFIXES)
+    return [name for name in list_files(folder, SUFFIXES) if not name.endswith(START_PICTURE)]
 
 
 def image_size(source: ImageSource) -> tuple[int, int]:
@@ -72,14 +82,17 @@ def decode(source: ImageSource, colour: bool = False, reduction: float = 1.0) ->
         return _decode(image, "RGB" if colour else "L", reduction)
 
 
-def read_image(path: ImageSource, colour: bool = False) -> np.ndarray:
-    """A whole image as a viewer shows it: uint8, (height, width) or (height, width, 3)."""
-    pixels, from_viewed, _ = decode(path, colour)
+def read_image(path: ImageSource, colour: bool = False, reduction: float = 1.0) -> np.ndarray:
+    """A whole image as a viewer shows it: uint8, (height, width) or (height, width, 3).
+
+    A JPEG may come smaller, by at most ``reduction``.
+    """
+    pixels, from_viewed, _ = decode(path, colour, reduction)
     if colour and pixels.ndim == 2:
         pixels = np.dstack([pixels] * 3)
     if not colour and pixels.ndim == 3:
         pixels = np.asarray(Image.fromarray(np.ascontiguousarray(pixels)).convert("L"))
-    linear = from_viewed[:2, :2]
+    linear = np.sign(from_viewed[:2, :2])
     pixels = pixels[:: int(linear[1].sum()), :: int(linear[0].sum())]
     return pixels.swapaxes(0, 1) if linear[0, 1] else pixels
 

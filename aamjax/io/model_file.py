@@ -3,6 +3,8 @@
 import dataclasses
 import hashlib
 import json
+import math
+import tokenize
 import zipfile
 import zlib
 from pathlib import Path
@@ -17,17 +19,23 @@ from aamjax.errors import InputError
 from aamjax.features import Feature
 from aamjax.frame import Frame, Grid
 from aamjax.io.files import atomic_write
-from aamjax.model import Level, Model, Reference
+from aamjax.io.model_checks import check_model
+from aamjax.model import About, Level, Model, Reference, Round
 from aamjax.placement import Crop, Placement
 from aamjax.shape import ShapeModel
 from aamjax.subspace import Subspace
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 4 * 10**9
+_MOST_PACKING = 50
+_DESCRIPTION_BYTES = 10**7
 
-# These names, and the names of these types' fields, are the file format.
+# These names, and the names of these types' fields, are the file format. A field that an older
+# file lacks takes its default, which must be what that format meant.
 _TYPES = {
     "model": Model,
+    "about": About,
+    "round": Round,
     "level": Level,
     "reference": Reference,
     "regressions": Regressions,
@@ -48,7 +56,11 @@ _FUNCTIONS = {
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
     EOFError,
+    tokenize.TokenError,
     LookupError,
     TypeError,
     ValueError,
@@ -73,7 +85,7 @@ def save_model(model: Model, path: str | Path) -> None:
         if known := next((name for name, f in _FUNCTIONS.items() if f is value), None):
             return {"feature": known}
         if callable(value):
-            response = encode(_response(value, model.crop.channels))
+            response = encode(feature_response(value, model.crop.channels))
             name = getattr(value, "__name__", type(value).__name__)
             return {"own_feature": name, "channels": model.crop.channels, "response": response}
         return [encode(item) for item in value] if isinstance(value, tuple) else value
@@ -90,10 +102,10 @@ def load_model(path: str | Path, *own_features: Feature) -> Model:
     """Read a model. If it was built with features of your own, pass those functions again."""
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                raise InputError(
-                    f"{path} unpacks to over {MAX_BYTES // 10**9} GB, so it is no model."
-                )
+            unpacked = sum(member.file_size for member in archive.infolist())
+            most = min(MAX_BYTES, _MOST_PACKING * Path(path).stat().st_size)
+            if unpacked > most or archive.getinfo("model.json").file_size > _DESCRIPTION_BYTES:
+                raise InputError(f"{path} unpacks to far more than a model does, so it is none.")
             description = json.loads(archive.read("model.json"))
             if description["version"] > FORMAT_VERSION:
                 raise InputError(
@@ -101,8 +113,7 @@ def load_model(path: str | Path, *own_features: Feature) -> Model:
                     f"to {FORMAT_VERSION}. Upgrade aamjax."
                 )
             model = _decode(description["model"], _Reader(archive, own_features))
-            if not isinstance(model, Model):
-                raise TypeError("not a model")
+            check_model(model)
             return model
     except InputError:
         raise
@@ -121,7 +132,13 @@ class _Reader:
 
     def array(self, name: str) -> np.ndarray:
         if name not in self._arrays:
-            with self._archive.open(f"{name}.npy") as member:
+            entry = self._archive.getinfo(f"{name}.npy")
+            with self._archive.open(entry) as member:
+                np.lib.format.read_magic(member)
+                shape, _, kind = np.lib.format.read_array_header_1_0(member)
+                if math.prod(shape) * kind.itemsize > entry.file_size:
+                    raise ValueError("an array claims more than its data")
+                member.seek(0)
                 self._arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
                 if member.read(1):  # Reaching the end is also what checks the CRC.
                     raise ValueError("an array is shorter than its data")
@@ -130,7 +147,7 @@ class _Reader:
     def own_feature(self, entry: dict[str, Any]) -> Feature:
         expected = self.array(entry["response"]["array"])
         for feature in self._own_features:
-            response = _response(feature, entry["channels"])
+            response = feature_response(feature, entry["channels"])
             tolerance = 1e-2 * abs(expected).max()
             if response.shape == expected.shape and np.allclose(response, expected, 0, tolerance):
                 return feature
@@ -158,7 +175,7 @@ def _decode(value: Any, reader: _Reader) -> Any:
     return _TYPES[value["type"]](**fields)
 
 
-def _response(feature: Feature, channels: int) -> np.ndarray:
+def feature_response(feature: Feature, channels: int) -> np.ndarray:
     """What a feature makes of a fixed pattern, by which it is recognised under any name."""
     c, y, x = np.mgrid[:channels, :32, :32]
     pattern = 0.5 + 0.25 * np.sin(0.03 * x * x + c) + 0.25 * np.cos(0.4 * y + 0.02 * x * y)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 import aamjax
 from aamjax import metrics, plots, robust, rules
-from aamjax.api.compare import FAILURE, POSTER
+from aamjax.api.compare import POSTER
 from experiments.common import write_table
 from experiments.poster.comparison import Results, summary
 from experiments.poster.trials import Sizes, Trial
@@ -131,7 +131,7 @@ def _outcome(model: aamjax.Model, trial: Trial, iterations: int, **parts: Any) -
         model, trial.images, initial=trial.starts, algorithm=algorithm, iterations=iterations
     )
     errors = metrics.point_errors(fits.shapes, trial.truth)
-    return {"error": float(np.median(errors)), "failures": float(np.mean(errors > FAILURE))}
+    return {"error": float(np.median(errors)), "failures": aamjax.metrics.failure_rate(errors)}
 
 
 def _occluded(image: Any, shape: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:

@@ -10,8 +10,8 @@ import numpy as np
 import aamjax
 from aamjax import metrics
 from aamjax.frame import resolution_for
-from aamjax.io.landmark_csv import read_landmark_csv
-from aamjax.io.landmarks import NameIndex
+from aamjax.io.formats.landmark_csv import point_numbers
+from aamjax.io.names import NameIndex
 from aamjax.procrustes import overlaid, size, to_complex, to_points
 
 
@@ -105,12 +105,12 @@ def _split(people: list[str], rng: np.random.Generator) -> tuple[np.ndarray, dic
 def _repeated(path: Path, images: Sequence[Path]) -> tuple[metrics.Consensus, list[int]] | None:
     if not path.exists():
         return None
-    table = read_landmark_csv(path)
-    index = NameIndex(table.names)
+    records = aamjax.read_annotations(path).records
+    index, shapes = NameIndex([x.name for x in records]), np.stack([x.points for x in records])
     rows = [index.find(image.name) for image in images]
-    labellings = np.full((len(images), max(map(len, rows)), *table.shapes.shape[1:]), np.nan)
+    labellings = np.full((len(images), max(map(len, rows)), *shapes.shape[1:]), np.nan)
     for image, each, found in zip(images, labellings, rows, strict=True):
         if not found:
             raise aamjax.InputError(f"{path} has no row for {image.name}. Add its labellings.")
-        each[: len(found)] = table.shapes[found]
-    return metrics.consensus(labellings), table.numbers
+        each[: len(found)] = shapes[found]
+    return metrics.consensus(labellings), point_numbers(path)

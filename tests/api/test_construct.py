@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import aamjax
 from aamjax.api.supervision import supervise
+from aamjax.api.survey import survey
 from tests.helpers import SMALL, error
 
 
@@ -48,20 +49,60 @@ def test_labels_never_move_count_once_and_pull_the_rest_onto_their_convention(
     assert len(supervise(fish.images, fish.boxes, None, None, labelled, None, True).images) == 64
 
 
-def test_the_placement_is_learned_given_or_assumed_and_the_user_is_told(fish, new_fish, caplog):
+def test_the_placement_is_learned_given_or_estimated_and_the_user_is_told(fish, new_fish, caplog):
     def placement(shape_boxes, given):
         caplog.clear()
-        return supervise(
-            fish.images, fish.boxes, new_fish.shapes, shape_boxes, None, given, True
-        ).placement
+        known = supervise(fish.images, fish.boxes, new_fish.shapes, shape_boxes, None, given, True)
+        return survey(known, SMALL, 0).placement
 
     caplog.set_level(logging.INFO, "aamjax")
     assert_allclose(placement(new_fish.boxes, None), [0.05, 0.05, 0.95, 0.95], atol=0.05)
     assert "learned" in caplog.text
     assert placement(new_fish.boxes, (0.2, 0, 1, 1)) == (0.2, 0, 1, 1)
-    assert "as given" in caplog.text
-    assert placement(None, None) == (0, 0, 1, 1)
-    assert "assumed to be tight" in caplog.text
+    assert "was given" in caplog.text
+    assert_allclose(placement(None, None), placement(new_fish.boxes, None), atol=0.03)
+
+
+def test_shapes_without_boxes_are_placed_in_loose_lopsided_ones_by_the_edges(
+    fish, new_fish, caplog
+):
+    caplog.set_level(logging.INFO, "aamjax")
+    boxes = fish.boxes + np.array([-5, -30, 40, 5])
+    fits = aamjax.construct(fish.images, 3 * new_fish.shapes, boxes, recipe=SMALL).fits
+    assert "estimated" in caplog.text
+    assert error(fits.shapes, fish.shapes) < 0.04
+
+
+def test_3d_landmarks_make_a_working_model(fish, new_fish):
+    flat = (new_fish.shapes - new_fish.shapes.mean(1, keepdims=True)) * [1, -1]
+    solid = np.dstack([flat, 0.002 * flat[..., 0] ** 2])
+    model = aamjax.construct(fish.images, solid, fish.boxes, recipe=SMALL).model
+    assert model.about.examples == 64
+    assert error(aamjax.fit(model, new_fish.images, new_fish.boxes).shapes, new_fish.shapes) < 0.035
+
+
+def test_cross_validation_foretells_the_error_on_new_images(fish, new_fish):
+    model = aamjax.train(*fish, recipe=dataclasses.replace(SMALL, folds=3))
+    found = aamjax.fit(model, new_fish.images, new_fish.boxes).shapes
+    pixels = np.linalg.norm(found - new_fish.shapes, axis=-1).mean()
+    assert len(model.about.point_errors) == 22
+    assert 0.9 * pixels < np.mean(model.about.point_errors) < 3 * pixels
+
+
+def test_rounds_stop_when_they_stop_helping_so_more_change_nothing(fish, new_fish):
+    def with_at_most(count):
+        last = dataclasses.replace(SMALL.stages[-1], rounds=count, settle=0.01)
+        stages = (*SMALL.stages[:3], aamjax.Repeat((SMALL.stages[3], last), count, settle=0.01))
+        return build(fish, new_fish, recipe=dataclasses.replace(SMALL, stages=stages))
+
+    chex.assert_trees_all_equal(with_at_most(10).model.levels, with_at_most(1000).model.levels)
+
+
+def test_sizes_follow_the_images():
+    small, large = (aamjax.recipes.ACCURATE.sized_for(pixels, 100) for pixels in (60, 900))
+    assert small.resolution < large.resolution
+    assert small.levels[-1].view.resolution <= 2 * small.resolution
+    assert aamjax.recipes.ACCURATE.sized_for(900, 10**6).resolution == small.resolution
 
 
 @pytest.mark.parametrize("points", [3, 200])
@@ -130,5 +171,5 @@ def test_the_default_recipe_cuts_the_error_on_real_radiographs_by_60_percent(sha
 
 def test_a_detectors_placement_is_not_applied_to_whole_images(fish, caplog):
     known = supervise(fish.images, None, fish.shapes, fish.boxes, None, None, False)
-    assert known.placement == (0, 0, 1, 1)
+    assert np.isnan(known.shape_boxes).all()
     assert "boxes are not used" in caplog.text

@@ -8,33 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-import aamjax
 from aamjax.cli.main import main
-from experiments.workloads import write_folder
-from tests.helpers import SMALL
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory, fish, new_fish, model):
-    folder = tmp_path_factory.mktemp("commands")
-    write_folder(folder / "train", fish)
-    write_folder(folder / "new", new_fish)
-    aamjax.save_model(model, folder / "fish.aam")
-    (folder / "labels.csv").write_text("image,x0,y0,x1,y1,x2,y2\na.jpg,1,2,3,4,5,7\n")
-    return folder
-
-
-@pytest.fixture
-def run(folder, monkeypatch, capsys):
-    """Run a command line in the folder, with a recipe that is quick."""
-    monkeypatch.chdir(folder)
-    monkeypatch.setattr(aamjax.recipes, "DEFAULT", SMALL)
-
-    def run(line, status=0):
-        assert main(line.split()) == status
-        return capsys.readouterr()
-
-    return run
 
 
 def score(run, fitted, truth, more=""):
@@ -115,7 +89,7 @@ def test_a_truncated_image_keeps_its_row_and_the_rest_are_done(run, folder):
         ("fit --model fish.aam --images nowhere --out x.csv", "nowhere is not a folder"),
         ("fit --model fish.aam --images new --out fish.aam", "names an input"),
         ("fit --model fish.aam --images new --out new/boxes.csv", "names an input"),
-        ("fit --model fish.aam --images new --out new/00000.pts", "written as .csv"),
+        ("fit --model fish.aam --images new --out new/00000.pts", "holds labels"),
         ("fit --model fish.aam --images new --out x.aam", "written as .csv"),
         ("fit --model fish.aam --images new --out labels.csv", "holds labels"),
         ("fit --model fish.aam --images new --out x.csv --rule best", "'best' is unknown"),
@@ -124,7 +98,7 @@ def test_a_truncated_image_keeps_its_row_and_the_rest_are_done(run, folder):
         ("construct --images train --shapes new --out x.out --fitted x.out", "another output"),
         ("construct --images train --shapes new --out x.aam --placement 1,1,0,0", "fractions"),
         ("construct --images train --shapes new --out fish.aam/x.aam", "cannot be written"),
-        ("evaluate --fitted new/boxes.csv --truth new", "no header row"),
+        ("evaluate --fitted new/boxes.csv --truth new", "holds no landmarks"),
         ("demo --count 0 --out x.demo", "at least"),
     ],
 )

@@ -43,7 +43,7 @@ def test_the_warps_jacobian_matches_autodiff(level):
 
     def cells(increment):
         return positions(
-            frame.cells, anchors(frame, synthesise(model, compose(identity, increment)))
+            frame.cells, anchors(frame, synthesise(model, compose(model, identity, increment)))
         )
 
     expected = np.moveaxis(jax.jacfwd(cells)(np.zeros(12, "f")), -1, 0)

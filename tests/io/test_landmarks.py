@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from aamjax import InputError, read_labelled, read_landmarks, read_objects, write_landmark_csv
-from aamjax.io.datasets import locate, pair, pair_with_boxes
-from aamjax.io.landmarks import NameIndex
+from aamjax.io.names import ImageFolder, NameIndex, pair, pair_with_boxes
 
 SHAPE = np.array([[0, 1.5], [9, 19], [29, 79]])
 PTS = "version: 1\nn_points: 3\n{\n1 2.5\n10 20\n30 80\n}\n"
@@ -135,4 +134,20 @@ def test_two_folders_cannot_claim_one_truth():
 def test_files_in_subfolders_are_found_in_any_letter_case(tmp_path):
     (tmp_path / "day").mkdir()
     (tmp_path / "day/a.jpg").touch()
-    assert locate(tmp_path, ["day/A.JPG", "day/a"]) == [tmp_path / "day/a.jpg"] * 2
+    assert ImageFolder(tmp_path).locate(["day/A.JPG", "day/a"]) == [tmp_path / "day/a.jpg"] * 2
+
+
+def test_subfolders_are_read_and_a_missing_image_is_not_taken_from_another(tmp_path):
+    for name in ("a.jpg", "day1/a.jpg", "day2/b.webp", ".git/c.jpg", "m.aam.start.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert read_objects(tmp_path).names == ["a.jpg", "day1/a.jpg", "day2/b.webp"]
+    found = [ImageFolder(tmp_path).find(x) for x in ("day2/a.jpg", "b.webp", "C:/x/day2/b.webp")]
+    assert found == [None, "day2/b.webp", "day2/b.webp"]
+
+
+def test_every_bad_file_is_named_at_once(tmp_path):
+    for name, text in {"a": PTS, "b": "1 x\n", "c": PTS, "d": PTS.replace(": 3", ": 9")}.items():
+        (tmp_path / f"{name}.pts").write_text(text)
+    with pytest.raises(InputError, match=r"(?s)b\.pts.*d\.pts"):
+        read_landmarks(tmp_path)

@@ -1,3 +1,4 @@
+import io
 import json
 import zipfile
 from pathlib import Path
@@ -76,3 +77,62 @@ def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         interrupted()
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def rewritten(saved, change, compression=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(saved) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    description = json.loads(members["model.json"])
+    change(description["model"]["fields"], members)
+    members["model.json"] = json.dumps(description)
+    with zipfile.ZipFile(saved, "w", compression) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return saved
+
+
+def replace_mean(content):
+    return lambda model, members: members.update({model["mean_shape"]["array"] + ".npy": content})
+
+
+def npy(array):
+    np.save(buffer := io.BytesIO(), array)
+    return buffer.getvalue()
+
+
+def wild_corners(model, members):
+    corners = model["reference"]["fields"]["frame"]["fields"]["pixels"]["fields"]["corners"]
+    name = corners["array"] + ".npy"
+    members[name] = npy(np.load(io.BytesIO(members[name])) + 10**6)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        replace_mean(npy(np.array([{"a": 1}]))),
+        replace_mean(
+            npy(np.zeros((22, 2), "f")).replace(
+                b"(22, 2), }" + b" " * 12, b"(22000000000000, 2), }"
+            )
+        ),
+        replace_mean(npy(np.zeros((21, 2), "f"))),
+        wild_corners,
+        lambda model, _: model["crop"]["fields"].update(height=10**7),
+        lambda model, _: model["levels"][0]["fields"].update(iterations=10**12),
+        lambda model, _: model.update(levels=model["levels"] * 1000),
+        lambda model, _: model["crop"].update(type="os.system"),
+        lambda _, members: members.update({"zeros.npy": bytes(10**8)}),
+    ],
+    ids=["pickle", "vast", "points", "indices", "crop", "iterations", "levels", "type", "bomb"],
+)
+def test_a_model_file_cannot_run_code_or_fill_the_memory(saved, change):
+    assert aamjax.load_model(rewritten(saved, lambda *_: None, zipfile.ZIP_DEFLATED)).levels
+    with pytest.raises(aamjax.InputError, match=r"damaged|unpacks"):
+        aamjax.load_model(rewritten(saved, change, zipfile.ZIP_DEFLATED))
+
+
+def test_a_file_of_format_1_keeps_its_ways_and_can_be_saved_again(tmp_path):
+    old = aamjax.load_model(DATA / "format1.aam")
+    assert (old.turn_below, old.levels[-1].blend, aamjax.info(old)["recipe"]) == (0, 1, "unknown")
+    aamjax.save_model(old, tmp_path / "again.aam")
+    chex.assert_trees_all_equal(aamjax.load_model(tmp_path / "again.aam"), old)

@@ -1,4 +1,4 @@
-"""Figures. Each function returns a Matplotlib figure, and none needs a display."""
+"""Whole figures. None needs a display."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,10 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 
 from aamjax.io.files import atomic_write
-from aamjax.io.images import ImageSource, read_image
+from aamjax.io.images import ImageSource
 from aamjax.metrics import Consensus
-
-_LAYER_COLOURS = ("#ff5a36", "#00f0ff", "#ffe600", "#7dff57")
+from aamjax.plots.panels import draw_fit
 
 
 def save(figure: Figure, path: str | Path) -> None:
@@ -37,17 +36,8 @@ def contact_sheet(
     figure = Figure((side * columns, (side * aspect + 0.2) * rows + 0.4), layout="constrained")
     for index, image in enumerate(images):
         axes = figure.add_subplot(rows, columns, index + 1)
-        axes.imshow(read_image(image, colour=True))
-        for number, (name, shapes) in enumerate(layers.items()):
-            colour = _LAYER_COLOURS[number % len(_LAYER_COLOURS)]
-            x, y = shapes[index].T
-            axes.scatter(x, y, s=11, color=colour, edgecolors="k", linewidths=0.3, label=name)
-        points = np.concatenate([shapes[index] for shapes in layers.values()])
-        low, high = np.nanmin(points, 0), np.nanmax(points, 0)
-        (x, y), half = (low + high) / 2, 0.62 * np.max((high - low) / [1, aspect])
-        axes.set(xlim=(x - half, x + half), ylim=(y + half * aspect, y - half * aspect))
+        draw_fit(axes, image, {name: shapes[index] for name, shapes in layers.items()}, aspect)
         axes.set_title(captions[index] if captions else "", fontsize=9, parse_math=False)
-        axes.set_axis_off()
     handles, labels = figure.axes[0].get_legend_handles_labels()
     figure.legend(
         handles, labels, loc="outside lower center", ncols=4, markerscale=2, frameon=False

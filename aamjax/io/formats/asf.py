@@ -1,17 +1,17 @@
 """IMM .asf files: one shape, as fractions of the image's width and height."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from aamjax.errors import InputError
-from aamjax.io.files import read_text
+from aamjax.io.files import ONE_SHAPE_BYTES, text_lines
+from aamjax.io.records import Record, as_points, image_name
 from aamjax.io.tables import parse_number
 
 
-def read_asf(path: Path) -> tuple[np.ndarray, str]:
-    """The fractions, (points, 2), and the image that the file names, which can be wrong."""
-    numbered = enumerate((line.strip() for line in read_text(path).splitlines()), 1)
+def read(path: Path) -> Iterator[Record]:
+    """The fractions, under the name of the image that the file gives, which can be wrong."""
+    numbered = enumerate((line.strip() for line in text_lines(path, ONE_SHAPE_BYTES)), 1)
     lines = [(f"{path}, line {n}", line) for n, line in numbered if line and line[0] != "#"]
     if not lines:
         raise InputError(f"{path} is empty. Remove it.")
@@ -25,4 +25,4 @@ def read_asf(path: Path) -> tuple[np.ndarray, str]:
         points.append([parse_number(cell, where) for cell in cells[2:4]])
     if declared != len(points):
         raise InputError(f"{path} declares {declared:g} points but has {len(points)}. Correct it.")
-    return np.array(points).reshape(-1, 2), host.replace("\\", "/").rpartition("/")[2]
+    yield Record(image_name(host).rpartition("/")[2], as_points(points, str(path)), where=str(path))

@@ -1,0 +1,143 @@
+"""Annotations from one format to another, and fits into any."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from aamjax.errors import InputError
+from aamjax.io.annotations import FORMATS, format_of, read_annotations, write_annotations
+from aamjax.io.datasets import Objects, boxes_of, folder_boxes, specimens_of
+from aamjax.io.formats.landmark_csv import optional_columns
+from aamjax.io.images import UnreadableImage, image_size
+from aamjax.io.landmarks import counted, of_one_scheme
+from aamjax.io.names import ImageFolder, without_suffix
+from aamjax.io.outputs import Outputs
+from aamjax.io.records import Record
+
+_log = logging.getLogger("aamjax")
+
+
+def convert(
+    source: str | Path,
+    destination: str | Path,
+    images: str | Path | None = None,
+    *,
+    format: str | None = None,
+    y_up: bool | None = None,
+    overwrite: bool = False,
+) -> int:
+    """Write annotations in another format, and return how many records there are.
+
+    Args:
+        source: A file, or a folder of .pts, .ljson or .asf files.
+        destination: Its suffix chooses the format. Several .pts or .ljson shapes make it a folder.
+        images: The images' folder, if their sizes are needed and they are not beside the source.
+        format: csv, pts, ljson, tps, dlib, coco or deeplabcut, in place of the suffix.
+        y_up: Whether a CSV source counts y from the bottom edge.
+        overwrite: Replace annotations that are there already.
+    """
+    destination = Path(destination)
+    name = format_of(destination, format)
+    Outputs([Path(source)], overwrite).annotations(destination, name)
+    records, beside = read_annotations(source, images, y_up)
+    if not any(
+        record.placed or (record.box and FORMATS[name].boxes) for record in records
+    ) and not (name == "tps" and records):
+        raise InputError(f"{source} holds nothing that {destination} has room for.")
+    if name != "tps":
+        records = of_one_scheme([x for x in records if x.placed or not FORMATS[name].one_shape])
+    if records[0].points.shape[1] == 3 and not FORMATS[name].depth:
+        raise InputError(f"{source} is 3D, which only CSV, .pts, LJSON and TPS can hold.")
+    records = counted(records, name == "tps", beside, images)
+
+    folder = ImageFolder(Path(images or beside))
+    records = [
+        _found(record, folder, images is not None, destination, name, number)
+        for number, record in enumerate(records)
+    ]
+    boxless = name in ("dlib", "coco") and not any(record.box for record in records)
+    if boxless and (boxes := folder_boxes(beside)):
+        corners = zip(records, boxes_of(records, boxes).tolist(), strict=True)
+        records = [x if np.isnan(box[0]) else x._replace(box=tuple(box)) for x, box in corners]
+    if not FORMATS[name].one_shape and any(without_suffix(x.name) == x.name for x in records):
+        _log.warning("Some images were not found, so their names have no suffix. Give --images.")
+    columns = optional_columns(records)
+    if name == "csv" and len(records[0].points):
+        columns.add("status")
+    write_annotations(destination, records, name, columns)
+    return len(records)
+
+
+def write_records(
+    path: Path,
+    objects: Objects,
+    fitted: Iterable[Record],
+    columns: set[str],
+    format: str | None = None,
+    point_names: tuple[str, ...] = (),
+    specimens: Sequence[Record] = (),
+) -> None:
+    """Write each object's fit, one at a time, with whatever else the format can hold."""
+    name = format_of(path, format)
+    rows = specimens_of(objects.names, specimens)
+    columns = columns | ({"id", "scale"} & optional_columns(specimens[x] for x in rows[rows >= 0]))
+
+    def completed() -> Iterator[Record]:
+        for index, record in enumerate(fitted):
+            image = objects.images[index]
+            record = record._replace(name=objects.names[index], point_names=point_names)
+            if rows[index] >= 0:
+                known = specimens[rows[index]]
+                extra = known.extra if record.status == "labelled" else ()
+                record = record._replace(id=known.id, scale=known.scale, extra=extra)
+            if name in ("tps", "coco", "dlib"):
+                record = _with_image(record, image, path, name)
+            if name in ("coco", "dlib") and objects.boxes is not None:
+                record = record._replace(box=tuple(objects.boxes[index].tolist()))
+            elif name == "dlib" and record.size:
+                record = record._replace(box=(0, 0, record.size[0] - 1, record.size[1] - 1))
+            yield record.turned_over((record.size or (0, 0))[1]) if name == "tps" else record
+
+    write_annotations(path, _Again(completed), name, columns)
+
+
+def in_specimens_order(objects: Objects, specimens: Sequence[Record]) -> list[int]:
+    """The objects' rows in the order of their records, followed by those that have none."""
+    rows = specimens_of(objects.names, specimens)
+    return np.argsort(np.where(rows < 0, len(specimens), rows), kind="stable").tolist()
+
+
+class _Again:
+    """A generator that can be gone through more than once."""
+
+    def __init__(self, generate: Callable[[], Iterator[Record]]) -> None:
+        self._generate = generate
+
+    def __iter__(self) -> Iterator[Record]:
+        return self._generate()
+
+
+def _found(
+    record: Record, folder: ImageFolder, named: bool, destination: Path, format: str, number: int
+) -> Record:
+    """The record under its image's own name, if it has no whole name or the folder was named."""
+    if not record.name and format != "tps":
+        record = record._replace(name=record.id or f"specimen{number}")
+    wanted = named or without_suffix(record.name) == record.name
+    if not (found := (wanted or format == "coco") and folder.find(record.name)):
+        return record
+    sized = _with_image(record._replace(name=found), folder.path / found, destination, format)
+    return sized if wanted else sized._replace(name=record.name)
+
+
+def _with_image(record: Record, image: Path, out: Path, format: str) -> Record:
+    if format == "dlib":  # dlib looks for images from the XML file's own folder.
+        record = record._replace(name=Path(os.path.relpath(image, out.parent)).as_posix())
+    if format in ("tps", "coco", "dlib"):
+        with contextlib.suppress(UnreadableImage):
+            return record._replace(size=record.size or image_size(image))
+    return record

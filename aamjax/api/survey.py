@@ -1,0 +1,200 @@
+"""A first look at some images: which way objects face, their symmetry, and the placement."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from aamjax.api.supervision import Supervision
+from aamjax.batching import in_threads
+from aamjax.construction import facing
+from aamjax.construction.edges import match_edges
+from aamjax.construction.loop import Builder, State
+from aamjax.construction.population import Population
+from aamjax.construction.recipes import CONGEAL
+from aamjax.construction.stages import Recipe
+from aamjax.devices import joined, own_share
+from aamjax.io.crops import cut_crops, is_flat
+from aamjax.io.images import ImageSource
+from aamjax.placement import (
+    FLIPS,
+    Crop,
+    Placement,
+    flipped,
+    learn_placement,
+    place,
+    to_crop,
+    to_image,
+    ways_faced,
+)
+from aamjax.procrustes import learn_shape_model, modes_about, overlaid
+from aamjax.shape import ShapeModel
+from aamjax.symmetry import Symmetry, find_symmetry, mirrored
+
+_log = logging.getLogger("aamjax")
+_SAMPLE = 300
+_UNSURE = 0.85
+
+
+class Survey(NamedTuple):
+    """What is settled before the crops are cut.
+
+    Attributes:
+        shape_model: With all of its modes.
+        examples: The shapes that it is made from, with any gaps filled in.
+        symmetry: If the object has one.
+        placement: Where the mean shape sits in a box.
+        origin: Whether that was given, learned or estimated.
+        ways: How each object faces: an index into `placement.FLIPS`.
+        mixed: Whether the examples face more than one way.
+    """
+
+    shape_model: ShapeModel
+    examples: np.ndarray
+    symmetry: Symmetry | None
+    placement: Placement
+    origin: str
+    ways: np.ndarray
+    mixed: bool
+
+    def starts(self, known: Supervision) -> np.ndarray:
+        """The mean shape in each object's box; or over its labels, if it has no box."""
+        mean, boxes = np.asarray(self.shape_model.mean), np.nan_to_num(known.boxes)
+        starts = flipped(place(mean, self.placement, boxes), boxes, self.ways)
+        unboxed = np.isnan(known.boxes[known.rows, 0])
+        starts[known.rows[unboxed]] = overlaid(mean, self.examples[: len(unboxed)][unboxed])
+        return starts
+
+
+def survey(known: Supervision, recipe: Recipe, seed: int) -> Survey:
+    """Look at the shapes, and at up to a few hundred of the images."""
+    shape_model, examples, reflected = learn_shape_model(known.shapes, recipe.smooth)
+    if reflected.any():
+        _log.warning("%d of the shapes face the other way, and were reflected.", reflected.sum())
+    mean = np.asarray(shape_model.mean)
+    given = ways_faced(mean, examples)
+    ways = np.full(len(known.images), -1)
+    ways[known.rows] = given[: len(known.rows)]
+    boxed = np.flatnonzero(~np.isnan(known.boxes[:, 0]))
+    sample = np.union1d(_some(boxed), _some(np.intersect1d(boxed, known.rows)))
+
+    symmetry = find_symmetry(mean) if recipe.mirror else None
+    if symmetry or (recipe.either_way and (ways < 0).any()):
+        described = _described(known, sample)
+        template = facing.common_template(described, ways[sample])
+        separations = facing.separations(described, template)
+        # A symmetric outline may hold a lopsided picture, as a fish's does.
+        if symmetry and separations[symmetry.way]:
+            symmetry = None
+        if symmetry:
+            separations[symmetry.way ^ 3] = 0
+        if recipe.either_way and facing.ways_of(described, template, separations).any():
+            for start in range(0, len(boxed), _SAMPLE):
+                rows = boxed[start : start + _SAMPLE]
+                found = facing.ways_of(_described(known, rows), template, separations)
+                ways[rows] = np.where(ways[rows] < 0, found, ways[rows])
+    ways = np.maximum(ways, 0)
+
+    placement, origin = known.placement, "given"
+    if placement is None and (with_box := ~np.isnan(known.shape_boxes[:, 0])).any():
+        placement = learn_placement(mean, examples[with_box], known.shape_boxes[with_box])
+        origin = f"learned from {with_box.sum()} boxes"
+    if placement is None:
+        placement, way = _estimated(known, sample, ways, mean, seed, symmetry)
+        mean, origin = mean * FLIPS[way], "estimated from the images' edges"
+        shape_model = modes_about(mean, examples, recipe.smooth)
+    edges = ",".join(f"{edge:.3f}" for edge in placement)
+    _log.info("The shapes' placement in their boxes was %s: %s.", origin, edges)
+    if symmetry := symmetry and find_symmetry(mean):
+        _log.info("The object is symmetric, so mirror images are learned from too.")
+        shape_model = model_of(examples, symmetry.mean, symmetry, recipe)
+    if recipe.linear:
+        shape_model = replace(shape_model, linear_size=recipe.resolution)
+    mixed = recipe.either_way and bool(given.any())
+    return Survey(shape_model, examples, symmetry, placement, origin, ways, mixed)
+
+
+def model_of(
+    examples: np.ndarray, mean: np.ndarray, symmetry: Symmetry | None, recipe: Recipe
+) -> ShapeModel:
+    """The shape model of these examples, and of their mirror images if there is a symmetry."""
+    if symmetry:
+        examples = np.concatenate([examples, mirrored(examples, symmetry.partners)])
+    return modes_about(mean, examples, recipe.smooth)
+
+
+def _some(rows: np.ndarray) -> np.ndarray:
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE)).astype(int)]
+
+
+def _cut(
+    crop: Crop, images: Sequence[ImageSource], rows: np.ndarray, transforms: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """This process's share of some objects' crops, and which of them that is."""
+    own = own_share(len(images))[rows]
+    parts = np.array_split(np.flatnonzero(own), 1 + own.sum() // 16)
+
+    def cut(part: np.ndarray) -> np.ndarray:
+        chosen = [images[row] for row in rows[part].tolist()]
+        return cut_crops(crop, chosen, transforms[part], quiet=True)[0]
+
+    return np.concatenate(list(in_threads(cut, parts))), own
+
+
+def _described(known: Supervision, rows: np.ndarray) -> np.ndarray:
+    side, (low, high) = facing.THUMBNAIL, np.split(known.boxes[rows], 2, 1)
+    transforms = np.zeros((len(rows), 2, 3))
+    transforms[:, [0, 1], [0, 1]] = (high - low) / side
+    transforms[:, :, 2] = low + (high - low) / side / 2
+    crops, own = _cut(Crop(side, side, side, 1), known.images, rows, transforms)
+    return joined(facing.describe(crops[:, 0]), own, len(rows))
+
+
+def _estimated(
+    known: Supervision,
+    rows: np.ndarray,
+    ways: np.ndarray,
+    mean: np.ndarray,
+    seed: int,
+    symmetry: Symmetry | None,
+) -> tuple[Placement, int]:
+    """Congeal the boxes' contents, and lay the shape on their edges, flipped if need be."""
+    boxes = known.boxes[rows]
+    sides = np.clip(np.median(boxes[:, 2:] - boxes[:, :2], 0), 1e-6, None)
+    corners = FLIPS / 2 * np.clip(sides / sides.mean(), 0.3, 1.7)
+    crop = Crop.around(corners, CONGEAL.resolution, 1)
+    starts = flipped(place(corners, Placement(), boxes), boxes, ways[rows])
+    transforms = crop.transforms(corners, starts)
+    crops, own = _cut(crop, known.images, rows, transforms)
+    usable = ~joined(is_flat(crops), own, len(rows))
+    if usable.sum() < 2:
+        return Placement(), 0
+    rows, boxes, transforms = rows[usable], boxes[usable], transforms[usable]
+    population = Population(
+        crops[usable[own]],
+        to_crop(transforms, starts[usable]),
+        np.zeros(len(rows), bool),
+        modes_about(corners, corners[None]),
+        crop,
+        own=own[usable],
+    )
+    *_, state = Builder(population, CONGEAL, seed).run(State.first(population.starts))
+
+    transforms = crop.transforms(corners, to_image(transforms, state.shapes))
+    crops, own = _cut(crop, known.images, rows, transforms)
+    field = facing.mean_field(joined(crops, own, len(rows))[:, 0])
+    tight = mean * crop.resolution + [(crop.width - 1) / 2, (crop.height - 1) / 2]
+    matches = [match_edges(mean * flip, field, tight) for flip in FLIPS]
+    allowed = [0, 3] if symmetry else range(len(FLIPS))
+    way = max(allowed, key=lambda x: matches[x].score * (1 if x == 0 else _UNSURE**2))
+    if matches[way].rival > _UNSURE * matches[way].score:
+        _log.warning(
+            "The shape matches the images' edges in no one place, so its placement is a guess. "
+            "Check it; and give --labelled, --placement, or a boxes.csv beside the shapes."
+        )
+    if way:
+        _log.warning("The example shapes face another way than the images, and were flipped.")
+    found = to_image(transforms, matches[way].shape[None])
+    return learn_placement(mean * FLIPS[way], found, boxes), way

@@ -1,0 +1,101 @@
+"""Following objects through the frames of a video."""
+
+from collections.abc import Iterator, Sequence
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from aamjax.api.fit import Fitting, concatenated, starting_shapes
+from aamjax.api.objects import Fits
+from aamjax.api.progress import progress_bar
+from aamjax.fitting.algorithm import Algorithm
+from aamjax.fitting.fitter import make_fitter
+from aamjax.io.images import ImageSource, as_images
+from aamjax.model import Model
+from aamjax.procrustes import size
+
+FOUND = 0.5
+"""The next frame starts from the last fit that had this confidence."""
+
+_DROP = 0.9
+_AROUND = 0.35 * np.array([[x, y] for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y])
+
+
+def track(
+    model: Model,
+    frames: Sequence[ImageSource],
+    boxes: ArrayLike | None = None,
+    *,
+    initial: ArrayLike | None = None,
+    algorithm: Algorithm | None = None,
+    iterations: int | None = None,
+    progress: bool = False,
+) -> Fits:
+    """Fit each frame from the last. The result has a row for each object, frame by frame.
+
+    A frame gets the generative fit alone. If confidence drops, the cascade runs from the last good
+    pose, and if that fails too, from places around it.
+
+    Args:
+        model: As for `fit`.
+        frames: Arrays or file names, in order.
+        boxes: (objects, 4) or (4,): the objects in the first frame.
+        initial: (objects, points, 2): shapes in the first frame, in place of boxes.
+        algorithm: As for `fit`.
+        iterations: As for `fit`.
+        progress: Show a progress bar.
+    """
+    stream = track_stream(
+        model, frames, boxes, initial=initial, algorithm=algorithm, iterations=iterations,
+        progress=progress,
+    )  # fmt: skip
+    return concatenated(list(stream))
+
+
+def track_stream(
+    model: Model,
+    frames: Sequence[ImageSource],
+    boxes: ArrayLike | None = None,
+    *,
+    initial: ArrayLike | None = None,
+    algorithm: Algorithm | None = None,
+    iterations: int | None = None,
+    progress: bool = False,
+) -> Iterator[Fits]:
+    """`track`, a frame at a time."""
+    boxes = None if boxes is None else np.array(boxes, ndmin=2)
+    count = next((len(x) for x in (initial, boxes) if x is not None), 1)  # type: ignore[arg-type]
+    last = starting_shapes(model, [as_images(frames)[0]] * count, boxes, initial)
+    follow, search = (
+        Fitting(model, make_fitter(model, algorithm or Algorithm(), use, iterations), 1)
+        for use in ("generative", "both")
+    )
+
+    def fitted(frame: ImageSource, start: np.ndarray, expected: float | None) -> Fits:
+        best = (search if expected is None else follow).once([frame], start[None])
+        if best.status[0] != "unreadable":
+            if expected is not None and best.confidence[0] < max(_DROP * expected, FOUND):
+                best = _surest(best, search.once([frame], start[None]))
+            if best.confidence[0] < FOUND:
+                around = start + size(start) * _AROUND[:, None]
+                wider = search.once([frame] * len(around), around)
+                best = _surest(best, wider) if wider.confidence.max() >= FOUND else best
+        return best
+
+    def each_frame() -> Iterator[Fits]:
+        expected: list[float | None] = [None] * count
+        with progress_bar("Tracking", len(frames), progress) as bar:
+            for frame in frames:
+                fits = concatenated([fitted(frame, *x) for x in zip(last, expected, strict=True)])
+                for index in np.flatnonzero(fits.confidence >= FOUND):
+                    last[index], expected[index] = fits.shapes[index], fits.confidence[index]
+                bar.update()
+                yield fits
+
+    return each_frame()
+
+
+def _surest(*candidates: Fits) -> Fits:
+    every = concatenated(candidates)
+    return jax.tree.map(lambda leaf: leaf[every.confidence.argmax(), None], every)

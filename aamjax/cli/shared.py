@@ -1,0 +1,69 @@
+"""What the commands that find landmarks have in common."""
+
+import collections
+import logging
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+
+from aamjax.cli.cache import use_compilation_cache
+from aamjax.devices import join_cluster
+from aamjax.errors import InputError
+from aamjax.io.datasets import Objects, read_objects
+from aamjax.io.records import Record
+
+WHOLE_IMAGES = "There are no boxes, so each whole image is its box."
+
+_log = logging.getLogger("aamjax")
+
+
+def start_computing(flags: Namespace) -> None:
+    """Join the cluster, if one is asked for, and turn the compilation cache on."""
+    cluster = [getattr(flags, name, None) for name in ("coordinator", "processes", "process_id")]
+    if cluster.count(None) not in (0, 3):
+        raise InputError("Give --coordinator, --processes and --process-id together.")
+    if None not in cluster:
+        join_cluster(*cluster)  # type: ignore[arg-type]
+    use_compilation_cache()
+
+
+def objects_of(flags: Namespace) -> Objects:
+    """What --images and --boxes name."""
+    objects = read_objects(flags.images, flags.boxes, quiet=getattr(flags, "track", False))
+    if objects.boxes is None:
+        _log.info(WHOLE_IMAGES)
+    return objects
+
+
+class Tally:
+    """Counts of the fits that pass by, for the closing message."""
+
+    def __init__(self) -> None:
+        self.statuses: collections.Counter[str] = collections.Counter()
+        self._doubtful = self._mirrored = 0
+
+    @property
+    def columns(self) -> set[str]:
+        """The optional fields that any of them fills."""
+        return {"status", "mirrored"} if self._mirrored else {"status"}
+
+    def count(self, record: Record) -> None:
+        """Count one."""
+        self.statuses[record.status] += 1
+        self._doubtful += record.status == "ok" and record.confidence < 0.5
+        self._mirrored += record.mirrored
+
+    def counted(self, records: Iterable[Record]) -> list[Record]:
+        """Count these, and give them back."""
+        records = list(records)
+        for record in records:
+            self.count(record)
+        return records
+
+    def announce(self, path: Path) -> None:
+        """Say what was written."""
+        parts = [f"{count} {status}" for status, count in self.statuses.most_common()]
+        parts += [f"{self._mirrored} of them mirrored"] * bool(self._mirrored)
+        _log.info("Wrote %s: %s.", path, ", ".join(parts))
+        if self._doubtful:
+            _log.info("%d have a confidence under 0.5. aamjax report shows them.", self._doubtful)

@@ -1,0 +1,63 @@
+"""A construction's state between stages, as one .npz file."""
+
+import dataclasses
+import io
+import json
+import logging
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from aamjax.construction.loop import State
+from aamjax.construction.stages import Recipe, Regress
+from aamjax.devices import from_leader, leads
+from aamjax.io.files import atomic_write
+from aamjax.model import Round
+from aamjax.subspace import Subspace
+
+_log = logging.getLogger("aamjax")
+_PARTS = [field.name for field in dataclasses.fields(Subspace)]  # type: ignore[arg-type]
+
+
+class Checkpoint:
+    """The file of one job, which ``key`` identifies. Without a path, nothing is kept."""
+
+    def __init__(self, path: Path | None, key: str, recipe: Recipe) -> None:
+        self._path, self._key = path, key
+        self._views = list(dict.fromkeys(level.view for level in recipe.round_levels))
+
+    def save(self, state: State) -> None:
+        """Replace the file, all at once."""
+        if self._path is None or not leads():
+            return
+        arrays = {"shapes": state.shapes, "regressed": state.regressed, "costs": state.costs}
+        for view, guess in state.guesses.items():
+            arrays |= {f"{self._views.index(view)}.{x}": getattr(guess, x) for x in _PARTS}
+        place = json.dumps([state.rounds, state.stage, state.passes])
+        with atomic_write(self._path) as file:
+            np.savez(file, key=self._key, place=place, **arrays)  # type: ignore[arg-type]
+
+    def load(self) -> State | None:
+        """The saved state, if there is one and it is this job's."""
+        if self._path is None:
+            return None
+        content = from_leader(self._path.read_bytes() if leads() and self._path.is_file() else b"")
+        if not content:
+            return None
+        try:
+            saved = dict(np.load(io.BytesIO(content), allow_pickle=False))
+        except (zipfile.BadZipFile, EOFError, ValueError, TypeError):
+            saved = {}
+        if str(saved.get("key")) != self._key:
+            _log.info("%s is not of these inputs and settings, so it is not used.", self._path)
+            return None
+        guesses = {
+            view: Subspace(*(saved[f"{index}.{part}"] for part in _PARTS))
+            for index, view in enumerate(self._views)
+            if f"{index}.mean" in saved
+        }
+        rounds, stage, passes = json.loads(str(saved["place"]))
+        _log.info("Continuing from %s, after %d rounds.", self._path, len(rounds))
+        arrays = (saved[name] for name in ("shapes", "regressed", "costs"))
+        return State(*arrays, guesses, tuple(Round(*x) for x in rounds), stage, passes)  # type: ignore

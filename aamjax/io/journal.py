@@ -1,0 +1,65 @@
+"""Fits as they come: a growing CSV beside the output, from which an interrupted run continues."""
+
+import contextlib
+import glob
+import logging
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from aamjax.errors import InputError
+from aamjax.io.files import disk_space_for
+from aamjax.io.formats import landmark_csv
+from aamjax.io.records import Record
+from aamjax.io.tables import write_rows
+
+_log = logging.getLogger("aamjax")
+_COLUMNS = ("status", "mirrored")
+
+
+class Journal:
+    """The rows of the job that ``key`` identifies. Iterating reads them back."""
+
+    def __init__(self, out: Path, key: str, points: int) -> None:
+        device = out.exists() and not (out.is_file() or out.is_dir())
+        out = Path(tempfile.gettempdir(), out.name) if device else out.resolve()
+        self.path, self._points = out.with_name(f"{out.name}.{key}.partial.csv"), points
+        self._pattern = f"{glob.escape(out.name)}.{'[0-9a-f]' * len(key)}.partial.csv"
+
+    def __iter__(self) -> Iterator[Record]:
+        return landmark_csv.read(self.path)
+
+    def resume(self, multiple: int = 1) -> int:
+        """Cut the file back to a multiple of so many whole rows, and count them."""
+        count = 0
+        if self.path.is_file():
+            with self.path.open("rb+") as file:
+                ends = [0]
+                for line in file:
+                    ends += [ends[-1] + len(line)] * line.endswith(b"\n")
+                count = max(len(ends) - 2, 0) // multiple * multiple
+                file.truncate(ends[count + 1] if count else 0)
+            with contextlib.suppress(InputError):
+                if count and sum(1 for _ in self) == count:
+                    _log.info("Continuing from %s, after %d objects.", self.path, count)
+                    return count
+        return 0
+
+    def append(self, records: Iterable[Record], fresh: bool) -> None:
+        """Add rows, to a file that is begun anew if ``fresh``."""
+        if fresh:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._write("w", [landmark_csv.header((self._points, 2), _COLUMNS)])
+        self._write("a", (landmark_csv.cells(record, _COLUMNS) for record in records))
+
+    def remove(self) -> None:
+        """Delete the file, and those that other jobs left for the same output."""
+        for path in self.path.parent.glob(self._pattern):
+            path.unlink()
+
+    def _write(self, mode: str, rows: Iterable[list[str]]) -> None:
+        with (
+            disk_space_for(self.path),
+            self.path.open(mode, encoding="utf-8", errors="backslashreplace", newline="") as file,
+        ):
+            write_rows(file, rows)  # type: ignore[arg-type]

@@ -1,0 +1,104 @@
+"""What every annotation format is read into, and written from."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from aamjax.checks import MAX_POINTS
+from aamjax.errors import InputError
+
+SOUND = ("", "ok", "labelled")
+"""The statuses of landmarks that can be used. A person's own labels have none."""
+
+_NO_POINTS = np.zeros((0, 2))
+
+
+class Record(NamedTuple):
+    """One object in one image.
+
+    Attributes:
+        name: The image, with forward slashes. A .pts file's has no suffix.
+        points: (points, 2) or (points, 3), with NaN for a missing point. There may be none.
+        box: x_min, y_min, x_max and y_max, if the file has one.
+        point_names: The landmarks' names, if the file has them.
+        status: As in `aamjax.Fits`.
+        confidence: As in `aamjax.Fits`.
+        mirrored: As in `aamjax.Fits`.
+        id: The specimen's ID.
+        scale: Physical units a pixel, as written. It is never applied.
+        upward: y is counted up from the bottom row, as in TPS.
+        size: The image's width and height, if they are known.
+        extra: A TPS record's other lines, such as its curves.
+        where: The file and line, for messages.
+    """
+
+    name: str
+    points: np.ndarray = _NO_POINTS
+    box: tuple[float, ...] | None = None
+    point_names: tuple[str, ...] = ()
+    status: str = ""
+    confidence: float = math.nan
+    mirrored: bool = False
+    id: str = ""
+    scale: str = ""
+    upward: bool = False
+    size: tuple[int, int] | None = None
+    extra: tuple[str, ...] = ()
+    where: str = ""
+
+    @property
+    def placed(self) -> bool:
+        """Whether it has any point at all."""
+        return not np.isnan(self.points).all()
+
+    @property
+    def extent(self) -> tuple[float, ...] | None:
+        """Its box, or else the box around its points."""
+        if self.box is not None or not self.placed:
+            return self.box
+        return (*np.nanmin(self.points, 0).tolist(), *np.nanmax(self.points, 0).tolist())
+
+    def turned_over(self, height: float) -> "Record":
+        """With y counted from the other edge of an image that is this high."""
+        points = self.points * [1, -1] + [0, height - 1]
+        return self._replace(points=points, upward=not self.upward)
+
+
+def image_name(text: str) -> str:
+    """A path as any system writes it, with forward slashes."""
+    return text.strip().replace("\\", "/").removeprefix("./")
+
+
+def point_count(count: float, where: str) -> int:
+    """A declared number of points, checked before anything is allocated for them."""
+    if not (0 <= count <= MAX_POINTS and count == int(count)):
+        raise InputError(f"{where}: a shape has from 0 to {MAX_POINTS} points, not {count:g}.")
+    return int(count)
+
+
+def as_points(rows: object, where: str, marker: float | None = None) -> np.ndarray:
+    """Rows of 2 or 3 numbers. A row with a gap, or with ``marker`` throughout, becomes NaN."""
+    try:
+        points = np.array(rows, float)
+    except (TypeError, ValueError, OverflowError):
+        points = np.zeros(1)
+    if not points.size:
+        return _NO_POINTS
+    if points.ndim != 2 or points.shape[1] not in (2, 3) or (abs(points) > 1e12).any():
+        raise InputError(f"{where}: every point must be x and y, or x, y and z. Correct it.")
+    point_count(len(points), where)
+    points[np.isnan(points).any(1) | (points == marker).all(1)] = np.nan
+    return points
+
+
+def as_box(left: float, top: float, right: float, bottom: float, where: str) -> tuple[float, ...]:
+    """Corners in either order, as x_min, y_min, x_max and y_max."""
+    if not all(abs(edge) < 1e12 for edge in (left, top, right, bottom)):
+        raise InputError(f"{where}: the box is incomplete. Give four numbers, or remove it.")
+    return min(left, right), min(top, bottom), max(left, right), max(top, bottom)
+
+
+def written(value: float) -> str:
+    """A coordinate as text, with all its digits but none of the arithmetic's noise."""
+    return f"{round(value, 10):.12g}"
