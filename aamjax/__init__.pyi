@@ -2,6 +2,7 @@ from . import features as features
 from . import metrics as metrics
 from . import plots as plots
 from . import synthetic as synthetic
+from .api.appearances import appearances as appearances
 from .api.building import Construction as Construction
 from .api.compare import Comparison as Comparison
 from .api.compare import compare_rules as compare_rules

@@ -34,5 +34,5 @@ def confidence(reference: Reference, likeness: Tensor, gap: Tensor | None = None
     """
     relative = jnp.minimum(likeness / reference.typical, 1.1) - 1
     if gap is None:
-        return jax.nn.sigmoid(3 + 10 * relative)
-    return jax.nn.sigmoid(3 + 8 * relative - 2 * jnp.log(gap / 0.02 + 0.1))
+        return jax.nn.sigmoid(4.5 + 12.5 * relative)
+    return jax.nn.sigmoid(3.2 + 11.4 * relative - 4.2 * jnp.log((gap + 0.005) / 0.025))

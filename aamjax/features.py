@@ -31,6 +31,12 @@ def colour(image: Array) -> Array:
     return image
 
 
+def normalised_intensity(image: Array) -> Array:
+    """Grey levels less each tile's mean, over its contrast."""
+    centred = intensity(image) - jnp.mean(intensity(image), (0, 1, 2))
+    return centred / (jnp.sqrt(jnp.mean(centred**2, (0, 1, 2)) + 1e-12) + 0.02)
+
+
 def normalised_gradients(image: Array) -> Array:
     """The cosine and sine of the gradient's direction (Antonakos and Zafeiriou, Eq. 1).
 

@@ -49,7 +49,7 @@ class Reference:
 
 
 class Round(NamedTuple):
-    """One step of a construction: its kind, the mean fitting cost, and how far the shapes moved."""
+    """One step of a construction: its kind, the mean squared residual, and the shapes' movement."""
 
     kind: str
     cost: float | None

@@ -7,7 +7,6 @@ environment; without it, only aamjax is timed.
 """
 
 import functools
-import json
 import statistics
 import sys
 import tempfile
@@ -22,16 +21,12 @@ from matplotlib.figure import Figure
 import aamjax
 from experiments import common
 from experiments.own_tasks import VARIANTS
-from experiments.workloads import AAMJAX, Finished, chosen, run_process, splits, write_folder
+from experiments.workloads import AAMJAX, PEERS, chosen, run_peer, run_process, splits, write_folder
 
 TASKS = ("iterations", "fit", "cascade", "train", "construct", "startup", "device")
 
 _TASKS = flags.DEFINE_list("tasks", None, f"Some of {', '.join(TASKS)}. By default, all.")
 flags.register_validator(_TASKS, lambda x: set(x or ()) <= set(TASKS), "Unknown task.")
-_PEERS = flags.DEFINE_string("peers", None, "The Python that has menpofit and dlib.")
-_CORETYPE = flags.DEFINE_string(
-    "coretype", "", "OPENBLAS_CORETYPE for the peers, such as SkylakeX."
-)
 _REPEATS = flags.DEFINE_integer("repeats", 3, "Each time is a median of these.", lower_bound=1)
 
 Row = dict[str, Any]
@@ -151,22 +146,13 @@ class Benchmark:
 
     @functools.cache  # noqa: B019
     def _ours(self, task: str) -> Row:
-        return _parsed(
-            run_process([sys.executable, "-m", "experiments.own_tasks", task, self._job], {})
-        )
+        return run_process(
+            [sys.executable, "-m", "experiments.own_tasks", task, self._job], {}
+        ).answer
 
     @functools.cache  # noqa: B019
     def _peer(self, task: str) -> Row:
-        if _PEERS.value is None:
-            return {}
-        best = {
-            "OPENBLAS_NUM_THREADS": "1",
-            "OPENCV_FOR_THREADS_NUM": "1",
-            "OPENBLAS_CORETYPE": _CORETYPE.value,
-            "OPENBLAS_L2_SIZE": "",
-        }
-        python = Path(_PEERS.value).absolute()
-        return _parsed(run_process([python, "-m", "experiments.peers", task, self._job], best))
+        return run_peer(task, self._job) if PEERS.value else {}
 
     def _row(
         self,
@@ -194,10 +180,6 @@ class Benchmark:
 def _median(runs: Any) -> Row:
     seconds, megabytes, _ = zip(*runs, strict=True)
     return {"seconds": statistics.median(seconds), "megabytes": max(megabytes)}
-
-
-def _parsed(finished: Finished) -> Row:
-    return json.loads(finished.output.splitlines()[-1]) | {"megabytes": finished.megabytes}
 
 
 def _figure(rows: list[Row]) -> Figure:

@@ -3,7 +3,9 @@
 import importlib.metadata
 import json
 import platform
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,10 @@ import numpy as np
 from absl import app, flags, logging
 
 import aamjax
+from aamjax.cli.cache import use_compilation_cache
 from aamjax.devices import cores
+from aamjax.io.files import atomic_text
+from aamjax.io.fingerprint import fingerprint
 
 DATA = flags.DEFINE_string("data", None, "A folder of real data. Without it, data is generated.")
 OUT = flags.DEFINE_string("out", "out", "The folder for the figures and results.json.")
@@ -33,10 +38,60 @@ def run(experiment: Callable[[Path], Mapping[str, Any]]) -> None:
             results = {**experiment(out), **_provenance()}
         except aamjax.InputError as error:
             raise SystemExit(str(error)) from error
-        text = json.dumps(results, indent=1, default=lambda array: np.asarray(array).tolist())
-        (out / "results.json").write_text(text, "utf-8")
+        with atomic_text(out / "results.json") as file:
+            file.write(_json(results))
 
     app.run(main)
+
+
+class Runs:
+    """Finished runs, each in a file, so that an interrupted experiment continues."""
+
+    def __init__(self, out: Path) -> None:
+        use_compilation_cache()
+        self._folder = out / "runs"
+        names = ("data", "seed", "quick", "boxes", "examples")
+        files = sorted(Path(DATA.value).rglob("*")) if DATA.value else []
+        self._inputs = fingerprint([flags.FLAGS[name].value for name in names], files)
+
+    def once(self, name: str, key: object, work: Callable[..., Any], *arguments: Any) -> Any:
+        """``work(*arguments)`` as JSON, which is kept for this data, seed and key."""
+        path = self._folder / f"{name}-{fingerprint(self._inputs, key)}.json"
+        if not path.exists():
+            text = _json(work(*arguments))
+            with atomic_text(path) as file:
+                file.write(text)
+            print(f"Finished {path.stem}", file=sys.stderr, flush=True)
+        return json.loads(path.read_text("utf-8"))
+
+
+def sized(recipe: aamjax.Recipe) -> aamjax.Recipe:
+    """The recipe; or with --quick, one of the same outline on a single tiny view."""
+    if not QUICK.value:
+        return recipe
+    view = aamjax.Whole(12, aamjax.features.soft_gradients)
+
+    def tiny(part: Any) -> Any:
+        if isinstance(part, aamjax.LevelPlan):
+            return replace(part, view=view, components=4, modes=3, iterations=3, blend=1.0)
+        if isinstance(part, aamjax.CascadePlan):
+            return replace(part, blocks=(aamjax.RegressionPlan(view, 3, (0.0,)),), samples=40)
+        return replace(part, **{x: 1 for x in ("rounds", "times") if hasattr(part, x)})
+
+    recipe = replace(recipe, levels=recipe.levels[-1:]).mapped(tiny)
+    return replace(recipe, resolution=32, finest=None, either_way=False, folds=0)
+
+
+def summary(name: str, errors: np.ndarray) -> dict[str, Any]:
+    """A table's row about some errors."""
+    metrics = aamjax.metrics
+    within = zip(metrics.THRESHOLDS, metrics.cumulative(errors, metrics.THRESHOLDS), strict=True)
+    return {
+        "shapes": name,
+        "mean": np.nanmean(errors),
+        **{f"within {limit}": share for limit, share in within},
+        "area": metrics.area_under_curve(errors),
+    }
 
 
 def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -52,6 +107,10 @@ def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
     path.write_text(table, "utf-8")
     print(table, flush=True)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, indent=1, default=lambda array: np.asarray(array).tolist())
 
 
 def _provenance() -> dict[str, Any]:

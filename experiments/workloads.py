@@ -1,5 +1,6 @@
 """The data that the speed experiments run on, and timing of whole processes."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -8,15 +9,19 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from absl import flags
 from PIL import Image
 
 import aamjax
 
 AAMJAX = (sys.executable, "-m", "aamjax")
 ROOT = Path(__file__).parent.parent
+
+PEERS = flags.DEFINE_string("peers", None, "The Python that has menpofit and dlib.")
+_CORETYPE = flags.DEFINE_string("coretype", "", "The peers' OPENBLAS_CORETYPE, such as SkylakeX.")
 
 
 class Finished(NamedTuple):
@@ -25,6 +30,11 @@ class Finished(NamedTuple):
     seconds: float
     megabytes: float
     output: str
+
+    @property
+    def answer(self) -> dict[str, Any]:
+        """The JSON object on the last line, with the memory."""
+        return json.loads(self.output.splitlines()[-1]) | {"megabytes": self.megabytes}
 
 
 def run_process(command: Sequence[str | Path], environment: Mapping[str, str]) -> Finished:
@@ -42,6 +52,18 @@ def run_process(command: Sequence[str | Path], environment: Mapping[str, str]) -
     return Finished(
         seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6, "\n".join(lines)
     )
+
+
+def run_peer(task: str, job: Path) -> dict[str, Any]:
+    """What a task of ``experiments.peers`` answers, under the settings that suit it best."""
+    best = {
+        "OPENBLAS_NUM_THREADS": "1",
+        "OPENCV_FOR_THREADS_NUM": "1",
+        "OPENBLAS_CORETYPE": _CORETYPE.value,
+        "OPENBLAS_L2_SIZE": "",
+    }
+    python = Path(PEERS.value or "").absolute()
+    return run_process([python, "-m", "experiments.peers", task, job], best).answer
 
 
 _LAUNCHER = """

@@ -31,7 +31,7 @@ from aamjax.procrustes import size
 
 _log = logging.getLogger("aamjax")
 _FEWEST_IMAGES = 2
-_TURN_BELOW = 0.3
+_TURN_BELOW = 0.5
 
 
 class Construction(NamedTuple):
@@ -90,7 +90,7 @@ def build(job: Job, surveyed: Survey) -> Construction:
         if job.observe:
             job.observe(kind, in_images(found)[:count])
 
-    state = State.first(to_crop(transforms, shapes)[usable])
+    state = State.first(to_crop(transforms, shapes)[usable], population.labelled)
     inputs = (population.identities, population.starts, population.labelled, state.shapes)
     key = fingerprint(inputs, population.shape_model, population.partners, recipe, job.seed)
     checkpoint = Checkpoint(job.checkpoint, key, recipe)
@@ -104,24 +104,32 @@ def build(job: Job, surveyed: Survey) -> Construction:
         cascade, levels = builder.final_models(state, weights, recipe.cascade)
         frame = (cascade or levels)[-1].frame
         reference, likeness = learn_reference(population, frame, state.shapes, weights > 0)
-        model = Model(
-            np.asarray(population.shape_model.mean),
-            cascade,
-            levels,
-            reference,
-            population.crop,
-            surveyed.placement,
-            known.uses_boxes,
-            _TURN_BELOW * recipe.either_way,
-            symmetry is not None,
-        )
-        example_of = np.zeros(len(shapes), int)
-        example_of[known.rows] = np.arange(len(known.rows))
-        unseen = np.full_like(shapes, np.nan)
-        found = cross_validated(
-            model, population, state, weights, surveyed, example_of[usable], recipe, job.seed
-        )
-        unseen[usable] = to_image(transforms[usable], found)
+    model = Model(
+        np.asarray(population.shape_model.mean),
+        cascade,
+        levels,
+        reference,
+        population.crop,
+        surveyed.placement,
+        known.uses_boxes,
+        _TURN_BELOW * recipe.either_way,
+        symmetry is not None,
+    )
+    example_of = np.zeros(len(shapes), int)
+    example_of[known.rows] = np.arange(len(known.rows))
+    unseen = np.full_like(shapes, np.nan)
+    found = cross_validated(
+        model,
+        population,
+        state,
+        weights,
+        surveyed,
+        example_of[usable],
+        recipe,
+        job.seed,
+        job.progress,
+    )
+    unseen[usable] = to_image(transforms[usable], found)
     _report_caps(model, recipe)
 
     shapes, labelled = in_images(state.shapes), np.isin(np.arange(count), known.rows)

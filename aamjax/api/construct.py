@@ -25,7 +25,7 @@ from aamjax.io.images import ImageSource, as_images
 from aamjax.model import Model
 
 _log = logging.getLogger("aamjax")
-_DOUBTFUL = 0.5
+_SURE = 0.9
 _FEW = 0.02
 _ATTEMPTS = 3
 _ALWAYS = 2.0
@@ -102,8 +102,9 @@ def _constructed(job: Job) -> Construction:
     for attempt, path in enumerate(paths, 1):
         built = build(job._replace(checkpoint=path), surveyed)
         ways = _ways_found(built, job.known, surveyed)
-        changed, surveyed = np.count_nonzero(ways != surveyed.ways), surveyed._replace(ways=ways)
-        if changed <= _FEW * job.given or attempt == _ATTEMPTS:
+        changed = np.count_nonzero(ways != surveyed.ways)
+        surveyed = surveyed._replace(ways=ways, mixed=True)
+        if changed <= max(_FEW * job.given, 1) or attempt == _ATTEMPTS:
             break
         _log.info("%d more objects face another way, so the model is built again.", changed)
     for path in paths:
@@ -111,7 +112,7 @@ def _constructed(job: Job) -> Construction:
             path.unlink(missing_ok=True)
 
     sure = np.ones(len(ways), bool)
-    sure[: job.given] = built.fits.confidence > _DOUBTFUL
+    sure[: job.given] = built.fits.confidence > _SURE
     turned = np.count_nonzero(sure & (ways > 0))
     if turned:
         _log.info("%d objects are mirrored or half-turned.", turned)
@@ -123,11 +124,11 @@ def _constructed(job: Job) -> Construction:
 def _ways_found(built: Construction, known: Supervision, surveyed: Survey) -> np.ndarray:
     """Fit doubtful objects every way round. Those that do better so get that fit, in place."""
     model, fits, ways = built.model, built.fits, surveyed.ways.copy()
-    doubtful = fits.confidence < (_ALWAYS if surveyed.mixed else _DOUBTFUL)
-    rows = np.flatnonzero(doubtful & (fits.status == "ok"))
+    below = _ALWAYS if surveyed.mixed else _SURE
+    rows = np.flatnonzero((fits.confidence < below) & (fits.status == "ok"))
     if model.turn_below and len(rows):
         starts = surveyed.starts(known)
-        fitting = Fitting(model, make_fitter(model, Algorithm()), batch_size(), _ALWAYS)
+        fitting = Fitting(model, make_fitter(model, Algorithm()), batch_size(), below)
         again, flips = fitting.shared(
             rows, lambda x: ([known.images[row] for row in x.tolist()], starts[x], known.boxes[x])
         )

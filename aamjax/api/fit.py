@@ -26,7 +26,8 @@ fit_crops = Batched(fit_crop, shared=1)
 
 _ONE_BY_ONE = 4
 _BATCHES_A_PART = 64
-_CONVINCING = 0.5
+_CONVINCING = 0.9  # A face that is fitted upside down can reach 0.8.
+_LIKELY = 0.5
 
 
 def fit(
@@ -141,7 +142,9 @@ class Fitting:
             best = again.confidence.reshape(-1, len(ways)).argmax(1) + np.arange(
                 0, len(each), len(ways)
             )
-            best = best[again.confidence[best] > np.maximum(fits.confidence[doubtful], _CONVINCING)]
+            enough = _LIKELY if self._turn_below > 1 else _CONVINCING
+            halved = (1 + fits.confidence[doubtful]) / 2  # The doubt must at least be halved.
+            best = best[again.confidence[best] > np.maximum(halved, enough)]
             for old, new in zip(jax.tree.leaves(fits), jax.tree.leaves(again), strict=True):
                 old[each[best]] = new[best]
             flips[each[best]] = way[best]

@@ -1,13 +1,17 @@
 """Progress bars, on standard error."""
 
 import sys
+from collections.abc import Iterable
 
 from tqdm import tqdm
 
 
-def progress_bar(description: str, total: float, shown: bool) -> tqdm:
+def progress_bar(
+    description: str, total: float, shown: bool, items: Iterable | None = None
+) -> tqdm:
     """A bar with the time remaining. In a log file it is redrawn only now and then."""
     return tqdm(
+        items,
         desc=description,
         total=total,
         disable=not shown,

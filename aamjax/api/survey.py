@@ -180,7 +180,9 @@ def _estimated(
         crop,
         own=own[usable],
     )
-    *_, state = Builder(population, CONGEAL, seed).run(State.first(population.starts))
+    *_, state = Builder(population, CONGEAL, seed).run(
+        State.first(population.starts, population.labelled)
+    )
 
     transforms = crop.transforms(corners, to_image(transforms, state.shapes))
     crops, own = _cut(crop, known.images, rows, transforms)

@@ -18,7 +18,7 @@ from aamjax.procrustes import size
 FOUND = 0.5
 """The next frame starts from the last fit that had this confidence."""
 
-_DROP = 0.9
+_FORGETTING = 0.05  # Slow, so that a slow drift off the object counts as a drop too.
 _AROUND = 0.35 * np.array([[x, y] for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y])
 
 
@@ -75,7 +75,7 @@ def track_stream(
     def fitted(frame: ImageSource, start: np.ndarray, expected: float | None) -> Fits:
         best = (search if expected is None else follow).once([frame], start[None])
         if best.status[0] != "unreadable":
-            if expected is not None and best.confidence[0] < max(_DROP * expected, FOUND):
+            if expected is not None and _dropped(best.confidence[0], expected):
                 best = _surest(best, search.once([frame], start[None]))
             if best.confidence[0] < FOUND:
                 around = start + size(start) * _AROUND[:, None]
@@ -88,12 +88,20 @@ def track_stream(
         with progress_bar("Tracking", len(frames), progress) as bar:
             for frame in frames:
                 fits = concatenated([fitted(frame, *x) for x in zip(last, expected, strict=True)])
-                for index in np.flatnonzero(fits.confidence >= FOUND):
-                    last[index], expected[index] = fits.shapes[index], fits.confidence[index]
+                for index, sure in enumerate(fits.confidence.tolist()):
+                    before, expected[index] = expected[index] or sure, None
+                    if sure >= FOUND:
+                        last[index] = fits.shapes[index]
+                        expected[index] = max(sure, before + _FORGETTING * (sure - before))
                 bar.update()
                 yield fits
 
     return each_frame()
+
+
+def _dropped(confidence: float, expected: float) -> bool:
+    """Whether the doubt has grown by half."""
+    return confidence < FOUND or 1 - confidence > 1.5 * (1 - expected)
 
 
 def _surest(*candidates: Fits) -> Fits:

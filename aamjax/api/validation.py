@@ -1,10 +1,12 @@
 """Cross-validation on the labelled images, so that a user knows whether the results are usable."""
 
 import copy
+import math
 from dataclasses import replace
 
 import numpy as np
 
+from aamjax.api.progress import progress_bar
 from aamjax.api.survey import Survey, model_of
 from aamjax.batching import Batched
 from aamjax.construction.loop import Builder, State
@@ -31,6 +33,7 @@ def cross_validated(
     example_of: np.ndarray,
     recipe: Recipe,
     seed: int,
+    progress: bool,
 ) -> np.ndarray:
     """Each labelled object's fit by final models that are built without it; NaN for the others.
 
@@ -44,7 +47,8 @@ def cross_validated(
     folds = population.folds(labelled, max(recipe.folds, labelled.sum() // _ENOUGH), rng)
     cascade = replace(recipe.cascade, samples=min(recipe.cascade.samples, _SAMPLES))
     order = rng.random(len(population)) - labelled
-    for fold in range(folds.max() + 1):
+    needed = min(folds.max() + 1, math.ceil(_ENOUGH / np.count_nonzero(folds == 0)))
+    for fold in progress_bar("Validating", needed, progress, range(needed)):
         held, rest = folds == fold, copy.copy(population)
         examples = np.delete(surveyed.examples, example_of[held], 0)
         modes = model_of(examples, np.asarray(model.mean_shape), surveyed.symmetry, recipe)
@@ -58,6 +62,4 @@ def cross_validated(
             lambda pyramids, rows, fitter=fitter: _fit(fitter, pyramids, population.starts[rows]),  # type: ignore[misc]
             held,
         )
-        if np.count_nonzero(folds <= fold) - np.count_nonzero(~labelled) >= _ENOUGH:
-            break
     return fits

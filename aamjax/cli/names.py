@@ -12,7 +12,14 @@ if TYPE_CHECKING:
     from aamjax.features import Feature
     from aamjax.fitting.rules import StepRule
 
-FEATURES = ("orientation_channels", "soft_gradients", "normalised_gradients", "intensity", "colour")
+FEATURES = (
+    "orientation_channels",
+    "soft_gradients",
+    "normalised_gradients",
+    "normalised_intensity",
+    "intensity",
+    "colour",
+)
 RULES = ("gauss_newton", "dense_hessian", "regulated", "steepest_descent", "diagonal_hessian")
 
 

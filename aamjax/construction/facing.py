@@ -12,7 +12,7 @@ THUMBNAIL = 64
 
 _CELLS = 8
 _SEEDS = 8
-_DISTINCT = 3.0
+_DISTINCT = 4.5
 
 
 def describe(thumbnails: np.ndarray) -> np.ndarray:
@@ -79,5 +79,5 @@ def separations(described: np.ndarray, template: np.ndarray) -> np.ndarray:
 def ways_of(described: np.ndarray, template: np.ndarray, separations: np.ndarray) -> np.ndarray:
     """Each object's way. It is 0 unless another is clearly better, and looks like the object."""
     scores = described @ template
-    clear = (scores - scores[:, :1] > 0.4 * separations) & (separations > 0)
-    return np.where(clear & (scores > 0.7 * template @ template), scores, 0).argmax(1)
+    clear = (scores - scores[:, :1] > 0.5 * separations) & (separations > 0)
+    return np.where(clear & (scores > 0.75 * template @ template), scores, 0).argmax(1)

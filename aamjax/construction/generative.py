@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from aamjax.batching import Batched
+from aamjax.confidence import likeness
 from aamjax.construction.population import Population, features_of, parameters_of, shapes_of
 from aamjax.construction.stages import Spread
 from aamjax.fitting.algorithm import Algorithm
@@ -14,15 +15,16 @@ from aamjax.fitting.loop import fit_level
 from aamjax.fitting.problem import Problem, prepare
 from aamjax.fitting.rules import StepRule
 from aamjax.frame import Frame
-from aamjax.model import Level
+from aamjax.model import Level, Reference
 from aamjax.numerics import Tensor
 from aamjax.procrustes import poses, robust_mean, to_complex, to_points
 from aamjax.pyramid import Pyramid
 from aamjax.subspace import Subspace, random_subspace, refine_subspace
+from aamjax.warp import appearance
 
 _SPARE_COMPONENTS = 10
 _COLD_PASSES = 3
-_ENOUGH = 1000  # With so many objects, a mirror image of each adds little.
+_ENOUGH = 12  # With so many objects for each component, a mirror image of each adds little.
 _FIT_ERROR = 0.03  # Counts as one more observation of the scatter, which one label cannot show.
 
 
@@ -41,7 +43,8 @@ def learn_appearance(
     cold: bool,
 ) -> Subspace:
     """The PCA of the weighted objects' features. A warm guess needs one pass."""
-    shapes, weights = population.both_ways(shapes), population.weights_both_ways(weights, _ENOUGH)
+    shapes = population.both_ways(shapes)
+    weights = population.weights_both_ways(weights, _ENOUGH * len(guess.basis))
 
     def features(pyramids: Pyramid, indices: np.ndarray, weights: np.ndarray) -> tuple:
         return features_of(frame, pyramids, shapes[indices]), weights
@@ -53,8 +56,11 @@ def learn_appearance(
 
 def fit_objects(
     population: Population, level: Level, priors: bool, shapes: np.ndarray, chosen: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The chosen objects' fitted shapes and costs. A fit that diverges keeps the shape it had."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The chosen objects' fitted shapes, costs and likenesses to the level's mean.
+
+    A fit that diverges keeps the shape it had.
+    """
     algorithm = Algorithm(priors=priors)
     problem, rule = prepare(level, algorithm), algorithm.traced_rule
     return population.gather(
@@ -62,8 +68,8 @@ def fit_objects(
     )
 
 
-def without_drift(population: Population, shapes: np.ndarray) -> np.ndarray:
-    """Remove what all shapes have in common relative to their starts.
+def without_drift(population: Population, shapes: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Remove from all shapes what those ``among`` them have in common relative to their starts.
 
     The cost cannot see such a drift, since the appearance model simply follows it.
     """
@@ -71,21 +77,26 @@ def without_drift(population: Population, shapes: np.ndarray) -> np.ndarray:
     turn, centre, weights = parameters_of(model, shapes)
     start_turn, start_centre, _ = parameters_of(model, population.starts)
     a, a_start = to_complex(turn), to_complex(start_turn)
-    scale = np.exp(to_complex(robust_mean(to_points(np.log(a / a_start)))))
-    shift = to_complex(robust_mean(to_points(to_complex(centre - start_centre) / a)))
-    recentred = (to_points(a / scale), centre - to_points(a * shift), weights - weights.mean(0))
+    scale = np.exp(to_complex(robust_mean(to_points(np.log(a / a_start)[among]))))
+    shift = to_complex(robust_mean(to_points(to_complex(centre - start_centre) / a)[among]))
+    recentred = (
+        to_points(a / scale),
+        centre - to_points(a * shift),
+        weights - weights[among].mean(0),
+    )
     return shapes_of(model, *recentred)
 
 
-def spread(population: Population, stage: Spread, shapes: np.ndarray) -> np.ndarray:
+def spread(
+    population: Population, stage: Spread, shapes: np.ndarray, among: np.ndarray
+) -> np.ndarray:
     """The unlabelled shapes, stretched along the first modes towards the examples' variation."""
     model, examples = population.shape_model.truncated(stage.modes), population.examples
-    free = ~population.labelled
     found = parameters_of(model, shapes)
-    deviations = found.weights - found.weights[free].mean(0)
+    deviations = found.weights - found.weights[among].mean(0)
     wanted = parameters_of(model, examples).weights.std(0) / (1 + (2 * len(examples)) ** -0.5)
-    ratio = np.clip(wanted / (deviations[free].std(0) + 1e-9), 1, 2)
-    change = deviations * (ratio**stage.strength - 1) * free[:, None]
+    ratio = np.clip(wanted / (deviations[among].std(0) + 1e-9), 1, 2)
+    change = deviations * (ratio**stage.strength - 1) * ~population.labelled[:, None]
     stretched = shapes_of(model, found.turn, found.centre, found.weights + change)
     return shapes + (stretched - shapes_of(model, *found))
 
@@ -107,9 +118,12 @@ def without_offset(
 
 def _fit_one(
     problem: Problem, rule: StepRule, pyramid: Pyramid, shape: Array
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, Array]:
     fit = fit_level(problem, rule, pyramid, shape)
-    return shape + jnp.where(fit.diverged, 0, problem.level.blend) * (fit.shape - shape), fit.cost
+    level = problem.level
+    mean = Reference(level.frame, level.appearance.mean, np.ones(()))
+    alike = likeness(mean, appearance(level.frame, pyramid, fit.shape))
+    return shape + jnp.where(fit.diverged, 0, level.blend) * (fit.shape - shape), fit.cost, alike
 
 
 _fit = Batched(_fit_one, shared=2)

@@ -8,7 +8,7 @@ from aamjax.cascade import Regressions
 from aamjax.construction.discriminative import train_cascade
 from aamjax.construction.generative import cold_subspace, learn_appearance
 from aamjax.construction.population import Population
-from aamjax.construction.stages import CascadePlan, LevelPlan, Recipe, Regress, RegressionPlan
+from aamjax.construction.stages import CascadePlan, LevelPlan, Recipe, RegressionPlan
 from aamjax.construction.work import Work
 from aamjax.frame import View
 from aamjax.model import Level

@@ -12,7 +12,17 @@ from aamjax.construction.generative import fit_objects, spread, without_drift, w
 from aamjax.construction.learner import Guesses, Learner, lowest
 from aamjax.construction.population import Population
 from aamjax.construction.reference import learn_reference
-from aamjax.construction.stages import Align, Anchor, CascadePlan, Halves, Recipe, Regress, Repeat, Spread, Step
+from aamjax.construction.stages import (
+    Align,
+    Anchor,
+    CascadePlan,
+    Halves,
+    Recipe,
+    Regress,
+    Repeat,
+    Spread,
+    Step,
+)
 from aamjax.construction.work import Work
 from aamjax.model import Level, Round
 
@@ -24,6 +34,7 @@ class State(NamedTuple):
         shapes: Each object's current shape, in its crop.
         regressed: Its shape after the latest cascade.
         costs: The cost of its latest generative fit.
+        trusted: The unlabelled objects that may be learned from.
         guesses: The latest PCA of each view.
         rounds: What has been done.
         stage: The number of finished stages.
@@ -33,15 +44,21 @@ class State(NamedTuple):
     shapes: np.ndarray
     regressed: np.ndarray
     costs: np.ndarray
+    trusted: np.ndarray
     guesses: Guesses
     rounds: tuple[Round, ...] = ()
     stage: int = 0
     passes: int = 0
 
     @staticmethod
-    def first(shapes: np.ndarray) -> "State":
+    def first(shapes: np.ndarray, labelled: np.ndarray) -> "State":
         """The state before any stage."""
-        return State(shapes, shapes, np.zeros(len(shapes), np.float32), {})
+        return State(shapes, shapes, np.zeros(len(shapes), np.float32), ~labelled, {})
+
+    @property
+    def disagreement(self) -> float:
+        """The mean distance between the shapes and those of the latest cascade."""
+        return float(np.linalg.norm(self.shapes - self.regressed, axis=-1)[self.trusted].mean())
 
     @property
     def cost(self) -> float | None:
@@ -85,7 +102,9 @@ class Builder:
             before, state = state, state._replace(guesses=dict(state.guesses))
             for step in repeat.stages if repeat.times else ():
                 state = self._step(step, state, rng)
-            gain = _gain(before, state) if before.passes else np.inf
+            cascades = any(isinstance(step, Regress) for step in repeat.stages)
+            scores = (x.disagreement if cascades else x.cost for x in (before, state))
+            gain = _gain(*scores) if before.passes else np.inf
             settled = repeat.settle is not None and gain < repeat.settle
             if settled and gain < 0:
                 state = self._logged("undone", state, before.shapes)
@@ -101,7 +120,7 @@ class Builder:
         """What each object counts for in the final models."""
         population = self._population
         scores = implausibility(population, state.shapes)
-        return population.weights(lowest(scores, self._recipe.keep, ~population.labelled))
+        return population.weights(lowest(scores, self._recipe.keep, state.trusted))
 
     def final_models(
         self, state: State, weights: np.ndarray, cascade: CascadePlan
@@ -114,27 +133,27 @@ class Builder:
             self._work.add(self._work.passes(plan.view, 3))
         return regressions, tuple(levels)
 
-    def _step(
-        self, step: Step, state: State, rng: np.random.Generator
-    ) -> State:
+    def _step(self, step: Step, state: State, rng: np.random.Generator) -> State:
         if isinstance(step, Regress):
             return self._regress(step, state, rng)
         if isinstance(step, Spread):
-            return self._logged("spread", state, spread(self._population, step, state.shapes))
+            return self._logged(
+                "spread", state, spread(self._population, step, state.shapes, state.trusted)
+            )
         if isinstance(step, Anchor):
             return self._anchor(step, state, rng) if self._population.labelled.any() else state
         for number in range(step.rounds):
             before, state = state, self._align(step, state, rng)
             self._work.add(self._work.of(step) / step.rounds)
-            if number and step.settle is not None and _gain(before, state) < step.settle:
+            if number and step.settle is not None and _gain(before.cost, state.cost) < step.settle:
                 break
         return state
 
     def _align(self, stage: Align, state: State, rng: np.random.Generator) -> State:
         population = self._population
         shapes, costs = state.shapes.copy(), state.costs.copy()
-        fitted = np.zeros(len(shapes), bool)
-        for learn, update in self._splits(stage.halves, rng):
+        fitted, alike = np.zeros(len(shapes), bool), np.zeros(len(shapes))
+        for learn, update in self._splits(stage.halves, state, rng):
             # Recentring ties shapes to their boxes and labels would tie them to another place,
             # which splits them into two camps. An `Anchor` brings the labels in afterwards.
             alone = stage.recentre and learn.any()
@@ -143,21 +162,28 @@ class Builder:
                 stage.level, state.shapes, weights, state.guesses, rng, True
             )
             fits = fit_objects(population, level, stage.priors, state.shapes, update)
-            shapes[update], costs[update] = fits
+            shapes[update], costs[update], alike[update] = fits
             fitted |= update
+        trusted = state.trusted.copy()
+        if self._recipe.trust and (good := np.percentile(alike[fitted], 75)) > 0:
+            trusted[fitted] = alike[fitted] >= self._recipe.trust * good
         if stage.recentre:
             free = ~population.labelled
-            shapes[free] = without_drift(population, shapes)[free]
-        cost = float(costs[fitted].mean()) if fitted.any() else None
-        return self._logged("generative", state._replace(costs=costs), shapes, cost)
+            shapes[free] = without_drift(population, shapes, trusted)[free]
+        frame = population.frame(stage.level.view)
+        features = frame.channels * frame.cell_count
+        cost = 2 * float(costs[fitted].mean()) / features if fitted.any() else None
+        return self._logged(
+            "generative", state._replace(costs=costs, trusted=trusted), shapes, cost
+        )
 
     def _anchor(self, stage: Anchor, state: State, rng: np.random.Generator) -> State:
         population, labelled = self._population, self._population.labelled
-        weights = (~labelled).astype(np.float32)
+        weights = state.trusted.astype(np.float32)
         level = self._learner.level(
             stage.level, state.shapes, weights, dict(state.guesses), rng, True
         )
-        fits, _ = fit_objects(population, level, True, state.shapes, labelled)
+        fits, _, _ = fit_objects(population, level, True, state.shapes, labelled)
         shapes, mean = state.shapes.copy(), population.shape_model.mean
         shapes[~labelled] = without_offset(mean, shapes[~labelled], fits, shapes[labelled])
         return self._logged("anchor", state, shapes)
@@ -165,7 +191,7 @@ class Builder:
     def _regress(self, stage: Regress, state: State, rng: np.random.Generator) -> State:
         population, shapes = self._population, state.shapes.copy()
         scores = state.costs if stage.by_cost else implausibility(population, shapes)
-        for learn, update in self._splits(stage.halves, rng):
+        for learn, update in self._splits(stage.halves, state, rng):
             weights = population.weights(lowest(scores, stage.keep, learn))
             cascade = self._learner.cascade(stage.cascade, state.shapes, weights, rng)
             reference = None
@@ -185,15 +211,17 @@ class Builder:
         return state._replace(shapes=shapes, rounds=(*state.rounds, done))
 
     def _splits(
-        self, halves: Halves | None, rng: np.random.Generator
+        self, halves: Halves | None, state: State, rng: np.random.Generator
     ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Pairs of masks over the unlabelled objects: those to learn from, and those to update."""
+        """Pairs of masks of unlabelled objects: those to learn from, and those to update."""
         draw = rng if halves is None else np.random.default_rng([self._seed, 0])
         fold = self._population.folds(~self._population.labelled, 2, draw)
         pairs = [(0, 1), (1, 0)] if halves is None else [halves]
-        return [(fold == a, fold == b) for a, b in pairs if (fold == b).any()]
+        sound = [(fold == a) & state.trusted for a in range(2)]
+        learn = [x if x.any() else fold == a for a, x in enumerate(sound)]
+        return [(learn[a], fold == b) for a, b in pairs if (fold == b).any()]
 
 
-def _gain(before: State, after: State) -> float:
-    """The share by which the cost fell."""
-    return 1 - after.cost / before.cost if before.cost and after.cost else np.inf
+def _gain(before: float | None, after: float | None) -> float:
+    """The share by which a score fell."""
+    return 1 - after / before if before and after else np.inf

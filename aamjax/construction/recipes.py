@@ -10,6 +10,8 @@ from aamjax.construction.stages import (
     Recipe,
     Regress,
     RegressionPlan,
+    Repeat,
+    Spread,
 )
 from aamjax.errors import InputError
 from aamjax.features import (
@@ -17,65 +19,148 @@ from aamjax.features import (
     OrientationChannels,
     intensity,
     normalised_gradients,
+    normalised_intensity,
     soft_gradients,
 )
 from aamjax.frame import Patches, Whole
 
+_COARSE, _MEDIUM = Whole(20, soft_gradients), Whole(40, soft_gradients)
+_POOLED = OrientationChannels(3)
+_BLOCKS = (
+    RegressionPlan(Patches(22, _POOLED, cells=3, count=16), 15, (0.0, 0.02), ridge=0.4),
+    RegressionPlan(Patches(36, _POOLED, cells=3, count=32), 40, (0.012,), ridge=0.7),
+    RegressionPlan(Patches(62, _POOLED, cells=3, count=48), 60, (0.008,), ridge=1.0),
+)
+_FINE_BLOCK = RegressionPlan(Patches(100, OrientationChannels(4), 3, 48), 60, (0.008,), ridge=1.5)
 
-def _default() -> Recipe:
-    coarse, medium = Whole(20, soft_gradients), Whole(40, soft_gradients)
-    fine = Patches(112, OrientationChannels(2), cells=8, count=64)
-    pooled = OrientationChannels(3)
-    blocks = (
-        RegressionPlan(Patches(22, pooled, cells=3, count=16), 15, (0.0, 0.02), ridge=0.4),
-        RegressionPlan(Patches(36, pooled, cells=3, count=32), 40, (0.012,), ridge=0.7),
-        RegressionPlan(Patches(62, pooled, cells=3, count=48), 60, (0.008,), ridge=1.0),
+_OUTLINE = LevelPlan(Whole(64, OrientationChannels(2), margin=0.1), 100, 40, 40, 5, blend=0.7)
+_PATCHES = LevelPlan(Patches(112, OrientationChannels(2), 8, 64), 100, 60, 40, 4, blend=0.75)
+_CLOSE = LevelPlan(Patches(200, OrientationChannels(2), 8, 170), 60, 100, 60, 4, blend=0.65)
+_EDGES = LevelPlan(Patches(224, soft_gradients, 12, 170), 60, 100, 40, 5, blend=0.7)
+_SHADES = LevelPlan(Patches(224, normalised_intensity, 12, 170), 60, 100, 60, 5, blend=0.4)
+
+
+def _preset(
+    name: str,
+    rounds: int,
+    passes: int,
+    enlargement: float,
+    rescue: CascadePlan,
+    refinements: tuple[LevelPlan, ...],
+    cascade: CascadePlan,
+    levels: tuple[LevelPlan, ...],
+) -> Recipe:
+    growth = [
+        (_COARSE, 0, 0),
+        (_COARSE, 3, 2),
+        (_COARSE, 8, 3),
+        (_MEDIUM, 10, 6),
+        (_MEDIUM, 25, 15),
+    ]
+    one_pass = (
+        Spread(),
+        Regress(rescue),
+        *(Align(replace(level, prior_weight=60), rounds=1) for level in refinements),
+        Anchor(replace(refinements[-1], blend=1.0)),
     )
-    growth = [(coarse, 0, 0), (coarse, 3, 2), (coarse, 8, 3), (medium, 10, 6), (medium, 25, 15)]
-    rescue = Regress(CascadePlan(blocks, samples=6000))
-    refine = Align(LevelPlan(fine, 40, 60, prior_weight=40, iterations=5), rounds=3)
     return Recipe(
         stages=(
-            *(Align(LevelPlan(*sizes), rounds=3, recentre=True) for sizes in growth),
-            Anchor(LevelPlan(medium, 10, 6)),
-            *(rescue, refine) * 2,
+            *(Align(LevelPlan(*sizes), rounds, recentre=True, settle=0.003) for sizes in growth),
+            Anchor(LevelPlan(_MEDIUM, 10, 6)),
+            Repeat(one_pass, passes, settle=0.01),
+            Spread(),
         ),
-        cascade=CascadePlan(blocks, samples=24000),
+        cascade=cascade,
         levels=(
-            LevelPlan(coarse, 20, 3, after_cascade=False),
-            LevelPlan(medium, 60, 20, iterations=15, after_cascade=False),
-            LevelPlan(fine, 100, 60, prior_weight=40, iterations=4),
+            LevelPlan(_COARSE, 20, 3, after_cascade=False),
+            LevelPlan(_MEDIUM, 60, 20, iterations=15, after_cascade=False),
+            *levels,
         ),
         finest=224,
+        enlargement=enlargement,
         mirror=True,
         either_way=True,
+        trust=0.7,
         folds=3,
-        name="default",
+        name=name,
     )
 
 
-def paper(iterations: int = 2) -> Recipe:
-    view = Whole(80, normalised_gradients, margin=0.0)
-    level = LevelPlan(view, components=150, modes=15, prior_weight=1.0)
-    block = RegressionPlan(view, modes=15, noise=(0.0,) * 5, ridge=1e-3, components=150)
-    cascade = CascadePlan((block,), samples=8000)
-    learn = Align(level, rounds=50, halves=(0, 0), priors=False)
-    spread = Align(level, rounds=1, halves=(0, 1), priors=False)
-    regress = Regress(cascade, halves=(1, 0), by_cost=True, search=False)
-    return Recipe((learn, spread, regress, learn, spread), cascade, (level,))
+DEFAULT = _preset(
+    "default",
+    rounds=3,
+    passes=3,
+    enlargement=1.5,
+    rescue=CascadePlan(_BLOCKS, samples=5000),
+    refinements=(_OUTLINE, _PATCHES, _EDGES),
+    cascade=CascadePlan(_BLOCKS, samples=24000),
+    levels=(_PATCHES, _EDGES),
+)
+"""Coarse to fine over folds; then passes of a cascade and of finer levels, while they help."""
 
-
-DEFAULT = _default()
-"""Coarse to fine over folds; then twice a cascade, each followed by rounds on patches."""
-
-PAPER = paper()
-"""The protocol of Antonakos and Zafeiriou, Sec. 3.2, with the sign of its step corrected."""
-
-
-ACCURATE = replace(DEFAULT, name="accurate")
+ACCURATE = _preset(
+    "accurate",
+    rounds=5,
+    passes=6,
+    enlargement=2.0,
+    rescue=CascadePlan((*_BLOCKS, _FINE_BLOCK), samples=12000),
+    refinements=(_OUTLINE, _PATCHES, _CLOSE, _EDGES),
+    cascade=CascadePlan((*_BLOCKS, _FINE_BLOCK), samples=48000),
+    levels=(
+        replace(_OUTLINE, components=160),
+        replace(_PATCHES, components=160),
+        _CLOSE,
+        _EDGES,
+        _SHADES,
+    ),
+)
 """The default with more of everything, for up to five times the time."""
 
 PRESETS = {"default": DEFAULT, "accurate": ACCURATE}
+
+
+def paper(
+    iterations: int = 2,
+    pyramid: tuple[tuple[float, int], ...] = ((40, 2), (80, 15)),
+    rounds: int = 15,
+    keep: float = 0.7,
+) -> Recipe:
+    """The protocol of Antonakos and Zafeiriou, Sec. 3.2, with the sign of its step corrected.
+
+    Args:
+        iterations: Generative stages, with a discriminative one between each two.
+        pyramid: Each level's resolution and number of shape modes.
+        rounds: Generative rounds at each level.
+        keep: The share of the second half's fits that the cascade learns from.
+    """
+    levels = tuple(
+        LevelPlan(Whole(resolution, normalised_gradients, margin=0.0), 150, modes, prior_weight=0)
+        for resolution, modes in pyramid
+    )
+    blocks = tuple(
+        RegressionPlan(x.view, x.modes, (0.0,) * 3, 1e-3, components=150) for x in levels
+    )
+    cascade = CascadePlan(blocks, 8000, shift=None, scale=None, rotation=None, normal=True)
+    generative = (
+        *(Align(level, rounds, halves=(0, 0)) for level in levels),
+        *(Align(level, 1, halves=(0, 1)) for level in levels),
+    )
+    discriminative = Regress(cascade, halves=(1, 0), keep=keep, by_cost=True, search=False)
+    stages = (*generative, *(discriminative, *generative) * (iterations - 1))
+    return Recipe(
+        stages,
+        cascade,
+        levels,
+        linear=True,
+        smooth=False,
+        keep=1.0,
+        images_a_component=1,
+        name="paper",
+    )
+
+
+PAPER = paper()
+"""Two outer iterations, as in the paper."""
 
 CONGEAL = Recipe(
     tuple(

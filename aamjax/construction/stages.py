@@ -1,5 +1,6 @@
 """Recipes, as plain data. An ablation is a `dataclasses.replace`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +9,6 @@ from aamjax.features import Feature, colour
 from aamjax.frame import View, seen_through
 
 _DETAIL = 1.4  # A crop may be this much larger than the picture that it is cut from.
-_ENLARGEMENT = 2.0  # A level may be this much finer than what it samples.
 _CACHE_BYTES = 16 * 10**9
 
 
@@ -144,9 +144,11 @@ Step = Align | Anchor | Regress | Spread
 
 @dataclass(frozen=True)
 class Repeat:
-    """Run stages up to ``times`` times, while that lowers the cost by the share ``settle``.
+    """Run stages up to ``times`` times, while each pass improves on the last by ``settle``.
 
-    A pass that raises the cost is undone. With ``settle`` None, every pass is run and kept.
+    A pass is judged by how closely its cascade, on images that it has not seen, foretells the
+    shapes that the pass ends with; without a cascade, by the cost. A pass that does worse is
+    undone. With ``settle`` None, every pass is run and kept.
     """
 
     stages: tuple[Step, ...]
@@ -168,12 +170,15 @@ class Recipe:
         resolution: The object's size in its crop, in pixels: the finest detail that a view can see.
         colour: Keep the images' colour. Otherwise features are given grey images.
         finest: If given, the resolution is doubled, up to this, while the images have the detail;
-            and levels that are much finer than the images are left out.
+            and levels that are finer than the images count for less.
+        enlargement: With ``finest``, levels over so many times finer than the images are left out.
         mirror: Learn from mirror images too, if the object is symmetric.
         either_way: Look for objects that are mirrored or half-turned.
         linear: Use the paper's linear shape model: see `ShapeModel`.
         smooth: Add smooth deformations to those that the example shapes show.
         keep: The share of the found shapes that the final models learn from.
+        trust: Learn only from fits whose likeness to the mean is this share of a good fit's, which
+            leaves out boxes that hold no object.
         images_a_component: The fewest images that may support an appearance component.
         folds: Cross-validate the labelled images in so many folds.
         name: What a model will say that it was built with.
@@ -185,11 +190,13 @@ class Recipe:
     resolution: float = 112.0
     colour: bool = False
     finest: float | None = None
+    enlargement: float = 2.0
     mirror: bool = False
     either_way: bool = False
     linear: bool = False
     smooth: bool = True
     keep: float = 0.95
+    trust: float = 0.0
     images_a_component: int = 4
     folds: int = 0
     name: str = "custom"
@@ -215,24 +222,44 @@ class Recipe:
             and objects * (4 * resolution) ** 2 <= _CACHE_BYTES
         ):
             resolution *= 2
-        most = max(_ENLARGEMENT * min(pixels, resolution), _ENLARGEMENT * self.resolution)
-        levels = tuple(x for x in self.levels if x.view.resolution <= most)
-        return replace(self, resolution=resolution, levels=levels or self.levels)
+        detail = max(min(pixels, resolution), self.resolution)
+
+        def seen(parts: tuple) -> tuple:
+            views = [getattr(getattr(x, "level", x), "view", None) for x in parts]
+            pairs = zip(parts, views, strict=True)
+            return tuple(
+                x for x, view in pairs if not view or view.resolution <= self.enlargement * detail
+            )
+
+        def weighed(part: Any) -> Any:
+            if isinstance(part, Repeat | Recipe):
+                part = replace(part, stages=seen(part.stages))
+            if isinstance(part, Recipe):
+                part = replace(part, levels=seen(part.levels) or part.levels)
+            if not isinstance(part, LevelPlan):
+                return part
+            return replace(part, blend=part.blend * min(round(detail / part.view.resolution, 1), 1))
+
+        return replace(self.mapped(weighed), resolution=resolution)
+
+    def mapped(self, change: Callable[[Any], Any]) -> "Recipe":
+        """The recipe with every stage, `LevelPlan` and `CascadePlan` passed through a function."""
+
+        def changed(part: Any) -> Any:
+            if isinstance(part, tuple):
+                return tuple(map(changed, part))
+            inner = (x for x in ("stages", "levels", "level", "cascade") if hasattr(part, x))
+            return change(replace(part, **{x: changed(getattr(part, x)) for x in inner}))
+
+        return changed(self)
 
     def with_box_deviations(self, shift: float, scale: float, rotation: float) -> "Recipe":
         """The same recipe, with these deviations for the starts of every cascade."""
         if not all(0 <= deviation <= 1 for deviation in (shift, scale, rotation)):
             raise InputError("The boxes' deviations are each from 0 to 1, such as 0.04,0.08,0.08.")
 
-        def changed(part: Any) -> Any:
-            if isinstance(part, Repeat):
-                return replace(part, stages=tuple(map(changed, part.stages)))
-            if not isinstance(part, Regress | Recipe):
-                return part
-            cascade = replace(part.cascade, shift=shift, scale=scale, rotation=rotation)
-            return replace(part, cascade=cascade)
-
-        return replace(changed(self), stages=tuple(map(changed, self.stages)))
+        given: dict[str, Any] = {"shift": shift, "scale": scale, "rotation": rotation}
+        return self.mapped(lambda x: replace(x, **given) if isinstance(x, CascadePlan) else x)
 
     def with_feature(self, feature: Feature) -> "Recipe":
         """The same recipe, with another feature in the final generative model."""

@@ -19,8 +19,7 @@ class Work:
         self._population, self._progress, self._done = population, progress, 0.0
         self._stages = [self.of(stage) for stage in recipe.stages]
         final = self._cascade(recipe.cascade) + sum(self.passes(x.view, 3) for x in recipe.levels)
-        validation = 0.3 * recipe.folds * population.labelled.any()
-        self._total = sum(self._stages) + final * (1 + validation) + 1
+        self._total = sum(self._stages) + final + 1
 
     def add(self, work: float) -> None:
         """Count some work as done."""

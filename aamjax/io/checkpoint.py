@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from aamjax.construction.loop import State
-from aamjax.construction.stages import Recipe, Regress
+from aamjax.construction.stages import Recipe
 from aamjax.devices import from_leader, leads
 from aamjax.io.files import atomic_write
 from aamjax.model import Round
 from aamjax.subspace import Subspace
 
 _log = logging.getLogger("aamjax")
+_ARRAYS = ("shapes", "regressed", "costs", "trusted")
 _PARTS = [field.name for field in dataclasses.fields(Subspace)]  # type: ignore[arg-type]
 
 
@@ -31,7 +32,7 @@ class Checkpoint:
         """Replace the file, all at once."""
         if self._path is None or not leads():
             return
-        arrays = {"shapes": state.shapes, "regressed": state.regressed, "costs": state.costs}
+        arrays = {name: getattr(state, name) for name in _ARRAYS}
         for view, guess in state.guesses.items():
             arrays |= {f"{self._views.index(view)}.{x}": getattr(guess, x) for x in _PARTS}
         place = json.dumps([state.rounds, state.stage, state.passes])
@@ -59,5 +60,5 @@ class Checkpoint:
         }
         rounds, stage, passes = json.loads(str(saved["place"]))
         _log.info("Continuing from %s, after %d rounds.", self._path, len(rounds))
-        arrays = (saved[name] for name in ("shapes", "regressed", "costs"))
+        arrays = (saved[name] for name in _ARRAYS)
         return State(*arrays, guesses, tuple(Round(*x) for x in rounds), stage, passes)  # type: ignore

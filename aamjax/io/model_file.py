@@ -49,6 +49,7 @@ _TYPES = {
 }
 _FUNCTIONS = {
     "intensity": features.intensity,
+    "normalised_intensity": features.normalised_intensity,
     "colour": features.colour,
     "normalised_gradients": features.normalised_gradients,
     "soft_gradients": features.soft_gradients,

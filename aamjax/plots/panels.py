@@ -83,7 +83,12 @@ def draw_construction(axes: Axes, model: Model) -> Axes:
     rounds = model.about.rounds
     numbers = np.arange(1, len(rounds) + 1)
     axes.semilogy(numbers, [done.movement or np.nan for done in rounds], color="0.7", zorder=0)
-    for kind, marker in (("generative", "o"), ("discriminative", "X"), ("anchor", "s"), ("spread", "^")):
+    for kind, marker in (
+        ("generative", "o"),
+        ("discriminative", "X"),
+        ("anchor", "s"),
+        ("spread", "^"),
+    ):
         if found := [
             (n, x.movement) for n, x in zip(numbers, rounds, strict=True) if x.kind == kind
         ]:

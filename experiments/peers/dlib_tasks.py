@@ -11,8 +11,25 @@ from experiments.peers.timing import CORES, on_all_cores
 
 
 def predictor(job: Mapping[str, Any]) -> dict[str, Any]:
-    """Train with dlib's defaults, jitter 0.1 and at least 15,000 samples; then predict."""
+    """`fits`, with the times of training and of one prediction."""
     start = time.perf_counter()
+    model = _trained(job)
+    train_seconds = time.perf_counter() - start
+    tests = _tests(job)
+
+    def predict(index: int) -> None:  # Copying the points out is left untimed, in dlib's favour.
+        model(*tests[index % len(tests)])
+
+    seconds, _ = on_all_cores(predict, 4 * len(tests), 10 * int(job["repeats"]))
+    return {"train_seconds": train_seconds, "seconds": seconds, "shapes": _shapes(model, tests)}
+
+
+def fits(job: Mapping[str, Any]) -> dict[str, Any]:
+    """Train with dlib's defaults, jitter 0.1 and at least 15,000 samples; then predict."""
+    return {"shapes": _shapes(_trained(job), _tests(job))}
+
+
+def _trained(job: Mapping[str, Any]) -> Any:
     images = [dlib.load_grayscale_image(str(path)) for path in job["train_paths"]]
     objects = [
         [dlib.full_object_detection(_rectangle(box), [dlib.point(*p) for p in _whole(shape)])]
@@ -22,20 +39,16 @@ def predictor(job: Mapping[str, Any]) -> dict[str, Any]:
     options.num_threads = CORES
     options.oversampling_translation_jitter = 0.1
     options.oversampling_amount = math.ceil(int(job["dlib_samples"]) / len(images))
-    model = dlib.train_shape_predictor(images, objects, options)
-    train_seconds = time.perf_counter() - start
+    return dlib.train_shape_predictor(images, objects, options)
 
-    images = [dlib.load_grayscale_image(str(path)) for path in job["test_paths"]]
-    boxes = [_rectangle(box) for box in job["test_boxes"]]
 
-    def predict(index: int) -> None:  # Copying the points out is left untimed, in dlib's favour.
-        model(images[index % len(images)], boxes[index % len(images)])
+def _tests(job: Mapping[str, Any]) -> list[tuple[Any, Any]]:
+    pairs = zip(job["test_paths"], job["test_boxes"], strict=True)
+    return [(dlib.load_grayscale_image(str(path)), _rectangle(box)) for path, box in pairs]
 
-    seconds, _ = on_all_cores(predict, 4 * len(images), 10 * int(job["repeats"]))
-    shapes = [
-        [(p.x, p.y) for p in model(*pair).parts()] for pair in zip(images, boxes, strict=True)
-    ]
-    return {"train_seconds": train_seconds, "seconds": seconds, "shapes": shapes}
+
+def _shapes(model: Any, tests: list[tuple[Any, Any]]) -> Any:
+    return [[(point.x, point.y) for point in model(*test).parts()] for test in tests]
 
 
 def _whole(values: Any) -> Any:

@@ -1,4 +1,4 @@
-"""menpofit's holistic AAM: whole fits, and single iterations of each algorithm."""
+"""menpofit's AAMs: whole fits, and single iterations of each algorithm."""
 
 import statistics
 import time
@@ -59,6 +59,38 @@ def holistic(job: Mapping[str, Any]) -> dict[str, Any]:
         "shapes": shapes,
         "latency_seconds": statistics.median(latency),
     }
+
+
+def patches(job: Mapping[str, Any]) -> dict[str, Any]:
+    """The patch AAM that its guide recommends: dense SIFT, every second pixel, 15 + 5 steps."""
+    from menpo.feature import fast_dsift  # Only there with cyvlfeat.
+
+    sides = (15, 23)
+    model = aam.PatchAAM(
+        _training_images(job),
+        holistic_features=fast_dsift,
+        diagonal=150,
+        scales=(0.5, 1),
+        patch_shape=[(side, side) for side in sides],
+        max_shape_components=20,
+        max_appearance_components=150,
+    )
+    fitter = aam.LucasKanadeAAMFitter(
+        model,
+        n_shape=[
+            min(n, x.model.n_components) for n, x in zip((5, 20), model.shape_models, strict=True)
+        ],
+        n_appearance=[
+            min(n, x.n_components) for n, x in zip((30, 150), model.appearance_models, strict=True)
+        ],
+        sampling=[(np.indices((side, side)) % 2 == 0).all(0) for side in sides],
+    )
+
+    def fit(index: int) -> Any:
+        image, start = _read(job["test_paths"][index]), _points(job["test_starts"][index])
+        return _xy(fitter.fit_from_shape(image, start, max_iters=[15, 5]).final_shape)
+
+    return {"shapes": on_all_cores(fit, len(job["test_paths"]), 1)[1]}
 
 
 def iterations(job: Mapping[str, Any]) -> dict[str, Any]:

@@ -101,7 +101,7 @@ def test_rounds_stop_when_they_stop_helping_so_more_change_nothing(fish, new_fis
 def test_sizes_follow_the_images():
     small, large = (aamjax.recipes.ACCURATE.sized_for(pixels, 100) for pixels in (60, 900))
     assert small.resolution < large.resolution
-    assert small.levels[-1].view.resolution <= 2 * small.resolution
+    assert small.levels[-1].blend < large.levels[-1].blend
     assert aamjax.recipes.ACCURATE.sized_for(900, 10**6).resolution == small.resolution
 
 

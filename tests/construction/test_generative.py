@@ -15,7 +15,9 @@ def population_of(shape_model, crops):
 def test_a_drift_that_all_shapes_share_is_removed(shape_model, crops):
     population = population_of(shape_model, crops[0])
     drifted = moved(population.starts + 5 * shape_model.modes[0], 1.2 + 0.1j, 4 - 3j)
-    assert_allclose(without_drift(population, drifted), population.starts, atol=1e-2)
+    assert_allclose(
+        without_drift(population, drifted, ~population.labelled), population.starts, atol=1e-2
+    )
 
 
 def test_an_offset_is_followed_as_far_as_the_labels_agree_on_it(shape_model):
