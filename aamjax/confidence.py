@@ -6,6 +6,9 @@ from jax import Array
 
 from aamjax.model import Reference
 from aamjax.numerics import Tensor, inner, stack
+from aamjax.shape import ShapeModel, decompose
+
+_MODES = 20
 
 
 def likeness(reference: Reference, features: Tensor) -> Array:
@@ -19,20 +22,23 @@ def likeness(reference: Reference, features: Tensor) -> Array:
     return overlap / (jnp.sqrt(spread) + 1e-6 * count)
 
 
-@jax.jit
-def gap(regressed: Tensor, fitted: Tensor) -> Array:
-    """How far apart the cascade and the generative model put the points, in object sizes."""
-    distance = jnp.mean(jnp.sqrt(jnp.sum((regressed - fitted) ** 2, -1) + 1e-12), -1)
-    return distance / jnp.mean(jnp.ptp(fitted, axis=-2), -1)
+def doubt(shape_model: ShapeModel, regressed: Tensor, fitted: Tensor) -> Array:
+    """What speaks against a fit besides its looks, in log odds.
+
+    That is how far it is from one run of the cascade from the box, and how unusual its shape is.
+    """
+    distance = jnp.mean(jnp.sqrt(jnp.sum((regressed - fitted) ** 2, -1) + 1e-12))
+    gap = distance / jnp.mean(jnp.ptp(fitted, axis=0))
+    squares = (decompose(shape_model, fitted).weights ** 2 / shape_model.variances)[:_MODES]
+    deformation = jnp.sum(squares) / max(len(squares), 1)
+    return 1.4 * jnp.log((gap + 0.005) / 0.025) + 1.2 * jnp.log(deformation + 0.1)
 
 
 @jax.jit
-def confidence(reference: Reference, likeness: Tensor, gap: Tensor | None = None) -> Array:
-    """A logistic function of the likeness, relative to a good fit's, and of the `gap`.
+def confidence(reference: Reference, likeness: Tensor, doubt: Tensor | None = None) -> Array:
+    """A logistic function of the likeness, relative to a good fit's, and of any `doubt`.
 
-    docs/accuracy.md says how its coefficients were found, and how well they hold.
+    docs/accuracy.md says how the coefficients were found, and how well they hold.
     """
     relative = jnp.minimum(likeness / reference.typical, 1.1) - 1
-    if gap is None:
-        return jax.nn.sigmoid(4.5 + 12.5 * relative)
-    return jax.nn.sigmoid(3.2 + 11.4 * relative - 4.2 * jnp.log((gap + 0.005) / 0.025))
+    return jax.nn.sigmoid(4.9 + 12 * relative if doubt is None else 4.1 + 9.1 * relative - doubt)

@@ -28,24 +28,25 @@ _RESTARTS = 2
 
 def search(
     cascade: tuple[Regressions, ...], reference: Reference, pyramid: Pyramid, start: Tensor
-) -> Array:
+) -> tuple[Array, Array]:
     """Keep the result that looks most like the object, and run again from its pose.
 
-    One cascade trained on such wide starts would be less exact on ordinary boxes.
+    One cascade trained on such wide starts would be less exact on ordinary boxes. The result
+    comes with that of the first run, from the start itself.
     """
     rigid = cascade[0].shape_model.truncated(0)
 
     def attempt(
         best: tuple[Array, Array], step: tuple[Array, Array]
-    ) -> tuple[tuple[Array, Array], None]:
+    ) -> tuple[tuple[Array, Array], Array]:
         (best_shape, best_score), (change, restart) = best, step
         pose = compose(rigid, decompose(rigid, jnp.where(restart, best_shape, start)), change)
         shape, features = regress(cascade, pyramid, synthesise(rigid, pose))
         score = likeness(reference, features)
         better = restart | (score > best_score)
-        return (jnp.where(better, shape, best_shape), jnp.maximum(score, best_score)), None
+        return (jnp.where(better, shape, best_shape), jnp.maximum(score, best_score)), shape
 
     changes = jnp.pad(_STARTS, ((0, _RESTARTS), (0, 1)))
     steps = changes, jnp.arange(len(changes)) >= len(_STARTS)
-    (shape, _), _ = lax.scan(attempt, (jnp.asarray(start), jnp.array(-jnp.inf)), steps)
-    return shape
+    (shape, _), runs = lax.scan(attempt, (jnp.asarray(start), jnp.array(-jnp.inf)), steps)
+    return shape, runs[0]

@@ -13,10 +13,11 @@ from aamjax.api.progress import progress_bar
 from aamjax.api.supervision import Supervision
 from aamjax.api.survey import Survey
 from aamjax.api.validation import cross_validated
-from aamjax.confidence import confidence, gap
+from aamjax.batching import Batched
+from aamjax.confidence import confidence, doubt
 from aamjax.construction import recipes
 from aamjax.construction.loop import Builder, Observer, State
-from aamjax.construction.population import Population
+from aamjax.construction.population import Population, for_each
 from aamjax.construction.reference import learn_reference
 from aamjax.construction.stages import Recipe
 from aamjax.devices import from_leader, joined, own_share
@@ -32,6 +33,8 @@ from aamjax.procrustes import size
 _log = logging.getLogger("aamjax")
 _FEWEST_IMAGES = 2
 _TURN_BELOW = 0.5
+
+_doubt = Batched(doubt, shared=1)
 
 
 class Construction(NamedTuple):
@@ -135,8 +138,9 @@ def build(job: Job, surveyed: Survey) -> Construction:
     shapes, labelled = in_images(state.shapes), np.isin(np.arange(count), known.rows)
     sure = np.zeros(len(shapes))
     regressed = any(done.kind == "discriminative" for done in state.rounds)
-    apart = gap(state.regressed, state.shapes) if regressed else None
-    sure[usable] = confidence(reference, likeness, apart)
+    pair = (state.unsearched, state.shapes)
+    against = for_each(_doubt, population.shape_model, *pair) if regressed else None
+    sure[usable] = confidence(reference, likeness, against)
     fits = judged(
         shapes[:count].copy(), sure[:count], sizes[:count], ~usable[:count], transforms[:count]
     )

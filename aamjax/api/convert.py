@@ -3,13 +3,21 @@
 import contextlib
 import logging
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from aamjax.errors import InputError
-from aamjax.io.annotations import FORMATS, format_of, read_annotations, write_annotations
+from aamjax.io.annotations import (
+    FORMATS,
+    Annotations,
+    format_of,
+    read_annotations,
+    write_annotations,
+)
+from aamjax.io.boxes import read_boxes
 from aamjax.io.datasets import Objects, boxes_of, folder_boxes, specimens_of
 from aamjax.io.formats.landmark_csv import optional_columns
 from aamjax.io.images import UnreadableImage, image_size
@@ -17,6 +25,7 @@ from aamjax.io.landmarks import counted, of_one_scheme
 from aamjax.io.names import ImageFolder, without_suffix
 from aamjax.io.outputs import Outputs
 from aamjax.io.records import Record
+from aamjax.io.tables import find_header
 
 _log = logging.getLogger("aamjax")
 
@@ -43,7 +52,7 @@ def convert(
     destination = Path(destination)
     name = format_of(destination, format)
     Outputs([Path(source)], overwrite).annotations(destination, name)
-    records, beside = read_annotations(source, images, y_up)
+    records, beside = _read(Path(source), images, y_up)
     if not any(
         record.placed or (record.box and FORMATS[name].boxes) for record in records
     ) and not (name == "tps" and records):
@@ -65,6 +74,8 @@ def convert(
         records = [x if np.isnan(box[0]) else x._replace(box=tuple(box)) for x, box in corners]
     if not FORMATS[name].one_shape and any(without_suffix(x.name) == x.name for x in records):
         _log.warning("Some images were not found, so their names have no suffix. Give --images.")
+    if name != "tps" and any(line.startswith("CURVES") for x in records for line in x.extra):
+        _log.warning("Only TPS has room for curves, so they are left out.")
     columns = optional_columns(records)
     if name == "csv" and len(records[0].points):
         columns.add("status")
@@ -84,6 +95,11 @@ def write_records(
     """Write each object's fit, one at a time, with whatever else the format can hold."""
     name = format_of(path, format)
     rows = specimens_of(objects.names, specimens)
+    if specimens and (rows < 0).all() and any(x.id or x.scale for x in specimens):
+        _log.info(
+            "No record of %s is of these images, so no ID or scale is kept.",
+            specimens[0].where.rpartition(",")[0],
+        )
     columns = columns | ({"id", "scale"} & optional_columns(specimens[x] for x in rows[rows >= 0]))
 
     def completed() -> Iterator[Record]:
@@ -92,7 +108,8 @@ def write_records(
             record = record._replace(name=objects.names[index], point_names=point_names)
             if rows[index] >= 0:
                 known = specimens[rows[index]]
-                extra = known.extra if record.status == "labelled" else ()
+                notes = tuple(line for line in known.extra if line.startswith("COMMENT="))
+                extra = known.extra if record.status == "labelled" else notes
                 record = record._replace(id=known.id, scale=known.scale, extra=extra)
             if name in ("tps", "coco", "dlib"):
                 record = _with_image(record, image, path, name)
@@ -109,6 +126,20 @@ def in_specimens_order(objects: Objects, specimens: Sequence[Record]) -> list[in
     """The objects' rows in the order of their records, followed by those that have none."""
     rows = specimens_of(objects.names, specimens)
     return np.argsort(np.where(rows < 0, len(specimens), rows), kind="stable").tolist()
+
+
+def _has_third_point(cells: list[str]) -> bool:
+    return sum(bool(re.fullmatch(r"x[\W_]*\d+", cell.lower())) for cell in cells) > 2
+
+
+def _read(source: Path, images: str | Path | None, y_up: bool | None) -> Annotations:
+    """A table without a third point is of boxes, in any of their layouts."""
+    if source.suffix.lower() == ".csv" and not find_header(source, _has_third_point):
+        with contextlib.suppress(InputError):
+            names, corners = read_boxes(source)
+            boxes = zip(names, corners.tolist(), strict=True)
+            return Annotations([Record(n, box=tuple(box)) for n, box in boxes], source.parent)
+    return read_annotations(source, images, y_up)
 
 
 class _Again:
@@ -128,10 +159,12 @@ def _found(
     if not record.name and format != "tps":
         record = record._replace(name=record.id or f"specimen{number}")
     wanted = named or without_suffix(record.name) == record.name
-    if not (found := (wanted or format == "coco") and folder.find(record.name)):
+    if not (found := (wanted or format in ("coco", "dlib")) and folder.find(record.name)):
         return record
+    if named and (folder.path / found).resolve().is_relative_to(folder.path.resolve()):
+        found = Path(os.path.relpath(folder.path / found, folder.path)).as_posix()
     sized = _with_image(record._replace(name=found), folder.path / found, destination, format)
-    return sized if wanted else sized._replace(name=record.name)
+    return sized if wanted or format == "dlib" else sized._replace(name=record.name)
 
 
 def _with_image(record: Record, image: Path, out: Path, format: str) -> Record:

@@ -40,7 +40,7 @@ def detect(
     """
     if not 0.002 <= smallest <= 1 or not 1 <= neighbours <= 1000:
         raise InputError("The smallest size is from 0.002 to 1, and neighbours from 1 to 1,000.")
-    images, path, kept = as_images(images), _cascade_file(str(cascade)), threading.local()
+    images, path, kept = as_images(images), cascade_file(str(cascade)), threading.local()
     _classifier(path)
 
     def boxes_in(image: ImageSource) -> np.ndarray:
@@ -70,7 +70,8 @@ def detect(
     return results
 
 
-def _cascade_file(name: str) -> Path:
+def cascade_file(name: str) -> Path:
+    """The file that is named, or that of the cascade of OpenCV's with this name."""
     if not hasattr(cv2, "CascadeClassifier"):
         raise InputError(
             "This build of OpenCV has no Viola-Jones detector. Uninstall every opencv package, and "

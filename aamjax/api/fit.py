@@ -26,7 +26,7 @@ fit_crops = Batched(fit_crop, shared=1)
 
 _ONE_BY_ONE = 4
 _BATCHES_A_PART = 64
-_CONVINCING = 0.9  # A face that is fitted upside down can reach 0.8.
+_CONVINCING = 0.9  # A face that is fitted upside down can reach 0.7.
 _LIKELY = 0.5
 
 

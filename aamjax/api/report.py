@@ -174,7 +174,7 @@ def _thumbnail(image: ImageSource, shape: np.ndarray, truth: np.ndarray, side: i
         low, high = np.nanmin(points, 0), np.nanmax(points, 0)
         scale = 1.35 * max(*(high - low), 1) / side
         transform = np.c_[np.eye(2) * scale, (low + high - scale * (side - 1)) / 2][None]
-        crop = cut_crops(Crop(side, side, side, 3), [image], transform)[0][0]
+        crop = cut_crops(Crop(side, side, side, 3), [image], transform, quiet=True)[0][0]
         pixels = np.ascontiguousarray(crop.transpose(1, 2, 0))
         radius = int(16 * side / (110 if len(shape) < 40 else 180))
         for each, colour in ((truth, (255, 40, 40)), (shape, (0, 255, 60))):

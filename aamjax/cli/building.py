@@ -39,8 +39,6 @@ def construct(flags: Namespace) -> None:
     with mistakes.noted():
         outputs.file(flags.out, ".aam")
     with mistakes.noted():
-        outputs.fits(flags.fitted, flags.format, fresh=bool(flags.labelled))
-    with mistakes.noted():
         objects = objects_of(flags)
     with mistakes.noted():
         recipe = _recipe(flags)
@@ -50,6 +48,8 @@ def construct(flags: Namespace) -> None:
         with mistakes.noted():
             labels = read_shapes(flags.labelled, flags.images, flags.y_up)
             labelled = labelled_from(labels, None, flags.images)
+    with mistakes.noted():
+        outputs.fits(flags.fitted, flags.format, labels.records if labels else ())
     if flags.shapes:
         with mistakes.noted():
             examples = read_shapes(flags.shapes, flags.images, flags.y_up)

@@ -30,7 +30,7 @@ _SETTINGS = ("use", "variant", "composition", "rule", "robust", "priors", "itera
 
 def fit(flags: Namespace) -> None:
     start_computing(flags)
-    mistakes, starts, specimens = Mistakes(), None, []
+    mistakes, starts, specimens, model = Mistakes(), None, [], None
     outputs = Outputs([flags.model, flags.boxes, flags.initial, flags.specimens], flags.overwrite)
     with mistakes.noted():
         outputs.fits(flags.out, flags.format)
@@ -47,13 +47,16 @@ def fit(flags: Namespace) -> None:
             names = [record.name for record in starts]
             objects = named_objects(ImageFolder(flags.images), names, "starting shape", flags.track)
         else:
-            objects = objects_of(flags)
+            objects = objects_of(flags, announce=bool(model and not model.uses_boxes))
+            if model:
+                aamjax.starting_shapes(model, objects.images[:1], objects.chosen([0]).boxes)
     with mistakes.noted():
         if flags.specimens:
             specimens = aamjax.read_annotations(flags.specimens, flags.images, flags.y_up).records
     if flags.track and (flags.history or flags.use != "both" or flags.coordinator):
         mistakes.add("--track goes with none of --history, --use and --coordinator.")
     mistakes.check(most=30)
+    assert model is not None
 
     initial = stacked(in_order(starts, model.about.point_names)) if starts else None
     if flags.track:

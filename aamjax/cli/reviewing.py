@@ -49,8 +49,8 @@ def evaluate(flags: Namespace) -> None:
     if any(left_out.values()):
         counts = (f"{n} {why.replace('_', ' ')}" for why, n in left_out.items() if n)
         _log.warning("Not scored: %s.", ", ".join(counts))
-    area = aamjax.metrics.area_under_curve(result.errors)
-    failures = aamjax.metrics.failure_rate(result.errors)
+    errors = result.errors[~np.isnan(result.errors)]
+    area, failures = aamjax.metrics.area_under_curve(errors), aamjax.metrics.failure_rate(errors)
     if flags.json:
         summary = {name: getattr(result, name) for name in ("count", "mean", "median", "within")}
         print(json.dumps(summary | {"auc": area, "failure_rate": failures} | left_out))
@@ -70,9 +70,15 @@ def report(flags: Namespace) -> None:
         fitted, folder = _fitted(flags)
         fitted, names = counted(fitted, False, flags.images, folder), [x.name for x in fitted]
         images = ImageFolder(flags.images).locate(names)
-        if not any(image.is_file() for image in images):
+        if len(missing := [x for x in images if not x.is_file()]) == len(images):
             raise InputError(
                 f"No image of {flags.fitted} is in {flags.images}, such as {names[0]}."
+            )
+        if missing:
+            _log.warning("%d images are missing, such as %s.", len(missing), missing[0])
+        if model:
+            same_points(
+                stacked(fitted), f"The shapes in {flags.fitted}", len(model.mean_shape), "the model"
             )
         if flags.truth:
             truth = _truth_of(flags, fitted, read_shapes(flags.truth, flags.images, flags.y_up))
@@ -99,7 +105,7 @@ def info(flags: Namespace) -> None:
 
 
 def _fitted(flags: Namespace) -> Annotations:
-    records, folder = aamjax.read_annotations(flags.fitted, flags.images, False)
+    records, folder = aamjax.read_annotations(flags.fitted, flags.images, flags.y_up)
     if not any(len(record.points) for record in records):
         raise InputError(f"{flags.fitted} holds no landmarks. Give what fit or construct wrote.")
     return Annotations(of_one_scheme(records), folder)

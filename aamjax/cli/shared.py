@@ -27,10 +27,10 @@ def start_computing(flags: Namespace) -> None:
     use_compilation_cache()
 
 
-def objects_of(flags: Namespace) -> Objects:
+def objects_of(flags: Namespace, announce: bool = True) -> Objects:
     """What --images and --boxes name."""
     objects = read_objects(flags.images, flags.boxes, quiet=getattr(flags, "track", False))
-    if objects.boxes is None:
+    if announce and objects.boxes is None:
         _log.info(WHOLE_IMAGES)
     return objects
 

@@ -77,8 +77,8 @@ def apply_cascade(
     cascade: tuple[Regressions, ...],
     reference: Reference | None,
     chosen: np.ndarray,
-) -> np.ndarray:
-    """The chosen objects' shapes, from their boxes. With a reference, by `search`."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """The chosen objects' shapes from their boxes: with a reference by `search`; and by one run."""
     models = replicated((cascade,) if reference is None else (cascade, reference))
     run = _regress if reference is None else _search
     return population.gather(
@@ -155,5 +155,5 @@ def _shaken_one(
 
 _shaken = Batched(_shaken_one, shared=1)
 _advance = Batched(advance, shared=3)
-_regress = Batched(lambda *arguments: regress(*arguments).shape, shared=1)
+_regress = Batched(lambda *arguments: (regress(*arguments).shape,) * 2, shared=1)
 _search = Batched(search, shared=2)

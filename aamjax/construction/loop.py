@@ -33,6 +33,7 @@ class State(NamedTuple):
     Attributes:
         shapes: Each object's current shape, in its crop.
         regressed: Its shape after the latest cascade.
+        unsearched: The same after a single run of it.
         costs: The cost of its latest generative fit.
         trusted: The unlabelled objects that may be learned from.
         guesses: The latest PCA of each view.
@@ -43,6 +44,7 @@ class State(NamedTuple):
 
     shapes: np.ndarray
     regressed: np.ndarray
+    unsearched: np.ndarray
     costs: np.ndarray
     trusted: np.ndarray
     guesses: Guesses
@@ -53,7 +55,7 @@ class State(NamedTuple):
     @staticmethod
     def first(shapes: np.ndarray, labelled: np.ndarray) -> "State":
         """The state before any stage."""
-        return State(shapes, shapes, np.zeros(len(shapes), np.float32), ~labelled, {})
+        return State(shapes, shapes, shapes, np.zeros(len(shapes), np.float32), ~labelled, {})
 
     @property
     def disagreement(self) -> float:
@@ -190,6 +192,7 @@ class Builder:
 
     def _regress(self, stage: Regress, state: State, rng: np.random.Generator) -> State:
         population, shapes = self._population, state.shapes.copy()
+        single = state.unsearched.copy()
         scores = state.costs if stage.by_cost else implausibility(population, shapes)
         for learn, update in self._splits(stage.halves, state, rng):
             weights = population.weights(lowest(scores, stage.keep, learn))
@@ -198,8 +201,10 @@ class Builder:
             if stage.search:
                 frame = cascade[-1].frame
                 reference, _ = learn_reference(population, frame, state.shapes, weights > 0)
-            shapes[update] = apply_cascade(population, cascade, reference, update)
-        return self._logged("discriminative", state._replace(regressed=shapes), shapes)
+            shapes[update], single[update] = apply_cascade(population, cascade, reference, update)
+        return self._logged(
+            "discriminative", state._replace(regressed=shapes, unsearched=single), shapes
+        )
 
     def _logged(
         self, kind: str, state: State, shapes: np.ndarray, cost: float | None = None

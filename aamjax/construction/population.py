@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from aamjax.batching import Batched, in_threads, padded_batches
@@ -141,19 +140,23 @@ class Population:
 
 def parameters_of(model: ShapeModel, shapes: np.ndarray) -> Parameters:
     """`decompose` for any number of shapes, with one compiled program."""
-    batches = padded_batches(np.arange(len(shapes)), batch_size())
-    parts = [jax.device_get(_decompose(model, shapes[batch])) for batch, _ in batches]
-    return _concatenated(parts, len(shapes))
+    return for_each(_decompose, model, shapes)
 
 
 def shapes_of(model: ShapeModel, *parameters: Tensor) -> np.ndarray:
     """The inverse of `parameters_of`."""
-    count = len(parameters[0])
+    return for_each(_synthesise, model, Parameters(*parameters))  # type: ignore[arg-type]
+
+
+def for_each(function: Batched, model: ShapeModel, *arguments: Any) -> Any:
+    """A function of a shape model and of each row of some host arrays."""
+    count = len(jax.tree.leaves(arguments)[0])
+
+    def rows(batch: np.ndarray) -> Any:
+        return jax.tree.map(lambda leaf: np.asarray(leaf[batch], np.float32), arguments)
+
     batches = padded_batches(np.arange(count), batch_size())
-    parts = (
-        Parameters(*(jnp.asarray(x[batch], np.float32) for x in parameters)) for batch, _ in batches
-    )
-    return _concatenated([np.asarray(_synthesise(model, part)) for part in parts], count)
+    return _concatenated([jax.device_get(function(model, *rows(x))) for x, _ in batches], count)
 
 
 def _concatenated(parts: list[Any], count: int) -> Any:

@@ -38,12 +38,14 @@ _PATCHES = LevelPlan(Patches(112, OrientationChannels(2), 8, 64), 100, 60, 40, 4
 _CLOSE = LevelPlan(Patches(200, OrientationChannels(2), 8, 170), 60, 100, 60, 4, blend=0.65)
 _EDGES = LevelPlan(Patches(224, soft_gradients, 12, 170), 60, 100, 40, 5, blend=0.7)
 _SHADES = LevelPlan(Patches(224, normalised_intensity, 12, 170), 60, 100, 60, 5, blend=0.4)
+_FINEST = LevelPlan(Patches(240, soft_gradients, 12, 170), 60, 130, 30, 6, blend=0.9)
 
 
 def _preset(
     name: str,
     rounds: int,
     passes: int,
+    polish: tuple[LevelPlan, ...],
     enlargement: float,
     rescue: CascadePlan,
     refinements: tuple[LevelPlan, ...],
@@ -68,6 +70,8 @@ def _preset(
             *(Align(LevelPlan(*sizes), rounds, recentre=True, settle=0.003) for sizes in growth),
             Anchor(LevelPlan(_MEDIUM, 10, 6)),
             Repeat(one_pass, passes, settle=0.01),
+            *[Repeat(tuple(Align(level, rounds=1) for level in polish), 3, settle=0)]
+            * bool(polish),
             Spread(),
         ),
         cascade=cascade,
@@ -90,6 +94,7 @@ DEFAULT = _preset(
     "default",
     rounds=3,
     passes=3,
+    polish=(),
     enlargement=1.5,
     rescue=CascadePlan(_BLOCKS, samples=5000),
     refinements=(_OUTLINE, _PATCHES, _EDGES),
@@ -102,6 +107,7 @@ ACCURATE = _preset(
     "accurate",
     rounds=5,
     passes=6,
+    polish=(_FINEST, replace(_SHADES, view=replace(_SHADES.view, resolution=240), blend=0.5)),
     enlargement=2.0,
     rescue=CascadePlan((*_BLOCKS, _FINE_BLOCK), samples=12000),
     refinements=(_OUTLINE, _PATCHES, _CLOSE, _EDGES),

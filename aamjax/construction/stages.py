@@ -225,6 +225,7 @@ class Recipe:
         detail = max(min(pixels, resolution), self.resolution)
 
         def seen(parts: tuple) -> tuple:
+            parts = tuple(x for x in parts if getattr(x, "stages", None) != ())
             views = [getattr(getattr(x, "level", x), "view", None) for x in parts]
             pairs = zip(parts, views, strict=True)
             return tuple(

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from aamjax.cascade import Regressions, regress
-from aamjax.confidence import confidence, gap, likeness
+from aamjax.confidence import confidence, doubt, likeness
 from aamjax.devices import replicated
 from aamjax.errors import InputError
 from aamjax.fitting.algorithm import Algorithm
@@ -101,7 +101,7 @@ def fit_pyramid(fitter: Fitter, pyramid: Pyramid, start: Tensor) -> CropFit:
             shape, jnp.array(False), confidence(reference, likeness(reference, features)), None
         )
     if fitter.cascade:
-        regressed = shape = search(fitter.cascade, reference, pyramid, shape)
+        shape, regressed = search(fitter.cascade, reference, pyramid, shape)
     diverged, histories = jnp.array(False), []
     for problem in fitter.problems:
         fit = fit_level(problem, fitter.rule, pyramid, shape, fitter.iterations, fitter.history)
@@ -109,5 +109,6 @@ def fit_pyramid(fitter: Fitter, pyramid: Pyramid, start: Tensor) -> CropFit:
         histories.append(fit.history)
     history = jax.tree.map(lambda *x: jnp.concatenate(x), *histories) if fitter.history else None
     alike = likeness(reference, appearance(reference.frame, pyramid, shape))
-    score = confidence(reference, alike, gap(regressed, shape) if fitter.cascade else None)
+    against = doubt(problem.level.shape_model, regressed, shape) if fitter.cascade else None
+    score = confidence(reference, alike, against)
     return CropFit(shape, diverged, score, history)

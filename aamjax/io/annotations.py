@@ -1,6 +1,7 @@
 """Annotations in any format, chosen by suffix: one file, or a folder with a file for each shape."""
 
 import collections
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
@@ -14,8 +15,9 @@ from aamjax.io.files import atomic_text, list_files
 from aamjax.io.formats import asf, coco, deeplabcut, dlib_xml, landmark_csv, ljson, pts, tps
 from aamjax.io.images import image_size
 from aamjax.io.names import ImageFolder, find_image, without_suffix
-from aamjax.io.records import SOUND, Record
+from aamjax.io.records import FAILED, Record
 
+_SPREADSHEETS = {".h5", ".ods", ".xls", ".xlsx"}
 _LATER_OBJECT = re.compile(r"(.+)\.object[0-9]+")
 
 
@@ -61,7 +63,7 @@ def format_of(path: Path, name: str | None = None) -> str:
     if name not in FORMATS or FORMATS[name].write is None:
         written = ", ".join(key for key, each in FORMATS.items() if each.write)
         raise InputError(f"{path} cannot be written as {name}. Choose among {written}.")
-    if suffix in SUFFIXES - {FORMATS[name].suffix}:
+    if suffix in (SUFFIXES | _SPREADSHEETS) - {FORMATS[name].suffix}:
         raise InputError(f"{path} would be written as {FORMATS[name].suffix}. Give it that suffix.")
     return name
 
@@ -116,31 +118,56 @@ def write_annotations(
         with atomic_text(path) as file:
             chosen.write(file, records, columns)
         return
-    sound = (x if x.status in SOUND else x._replace(points=x.points * np.nan) for x in records)
-    several = len([x for x, _ in zip(records, range(2), strict=False)]) > 1
-    if chosen.one_shape and (several or path.is_dir() or not path.suffix):
-        if path.is_dir() and sidecar.current_rows(path):  # Earlier fits, which nobody has edited.
-            for stale in list_files(path, ONE_SHAPE):
-                (path / stale).unlink()
-        seen: collections.Counter[str] = collections.Counter()
-        for record in sound:
-            stem = shape_file_stem(record.name)
-            seen[stem.casefold()] += 1
-            later = f".object{count}" if (count := seen[stem.casefold()]) > 1 else ""
-            with atomic_text(path / f"{stem}{later}{chosen.suffix}", durable=False) as file:
-                chosen.write(file, [record])
-    else:
+    sound = map(_sound, records)
+    if not chosen.one_shape:
         with atomic_text(path) as file:
-            chosen.write(file, sound)
+            chosen.write(
+                file, _with_ids(sound, {x.id for x in records}) if name == "tps" else sound
+            )
+    else:
+        stems = _shape_file_stems([record.name for record in records])
+        alone = len(stems) == 1 and path.suffix and not path.is_dir()
+        if not alone and path.is_file():
+            path.unlink()
+        for record, stem in zip(sound, stems, strict=True):
+            target = path if alone else path / f"{stem}{chosen.suffix}"
+            with atomic_text(target, durable=bool(alone)) as file:
+                chosen.write(file, [record])
     if "status" in columns:
-        sidecar.write(path, records)
+        whole = (x._replace(points=x.points.round()) for x in map(_sound, records))
+        sidecar.write(path, records, whole if name == "dlib" else map(_sound, records))
 
 
-def shape_file_stem(image: str) -> str:
-    """Where an image's own landmark file lies, within a folder and never outside it."""
-    name = PurePosixPath(without_suffix(image))
-    outside = name.is_absolute() or ".." in name.parts or ":" in name.as_posix().split("/")[0]
-    return (name.name if outside else name.as_posix()).lstrip(".") or "shape"
+def _sound(record: Record) -> Record:
+    return record._replace(points=record.points * np.nan) if record.status in FAILED else record
+
+
+def _with_ids(records: Iterable[Record], taken: set[str]) -> Iterator[Record]:
+    free = (text for text in map(str, itertools.count()) if text not in taken)
+    return (record._replace(id=record.id or next(free)) for record in records)
+
+
+def _shape_file_stems(images: list[str]) -> list[str]:
+    """Where each object's file lies in a folder: as its image does, but never outside."""
+    paths = {name: PurePosixPath(name).parts for name in images}
+    if any(".." in x or x[:1] == ("/",) or ":" in "".join(x[:1]) for x in paths.values()):
+        levels = zip(*(parts[:-1] for parts in paths.values()), strict=False)
+        shared = len(list(itertools.takewhile(lambda level: len(set(level)) == 1, levels)))
+        paths = {name: parts[shared:] for name, parts in paths.items()}
+    whole = {
+        name: "/".join(filter(None, (x.strip("./:") for x in parts)))
+        for name, parts in paths.items()
+    }
+    owners = collections.Counter(without_suffix(name).casefold() for name in whole.values())
+    seen: collections.Counter[str] = collections.Counter()
+    stems = []
+    for name in map(whole.__getitem__, images):
+        stem = without_suffix(name) if owners[without_suffix(name).casefold()] == 1 else name
+        seen[stem.casefold()] += 1
+        stems.append(
+            (stem or "shape") + f".object{seen[stem.casefold()]}" * (seen[stem.casefold()] > 1)
+        )
+    return stems
 
 
 def _files_in(folder: Path) -> list[str]:

@@ -67,6 +67,7 @@ def _rows(path: Path, mistakes: Mistakes) -> Iterator[Record]:
         path,
         lambda names: "image" in names and bool(layout_of(names)),
         "image, x_min, y_min, x_max, y_max (or image, x, y, width, height)",
+        mistakes,
     )
     layout = layout_of(set(columns)) or ()
     for row in rows:

@@ -17,7 +17,7 @@ from aamjax.model import Round
 from aamjax.subspace import Subspace
 
 _log = logging.getLogger("aamjax")
-_ARRAYS = ("shapes", "regressed", "costs", "trusted")
+_ARRAYS = ("shapes", "regressed", "unsearched", "costs", "trusted")
 _PARTS = [field.name for field in dataclasses.fields(Subspace)]  # type: ignore[arg-type]
 
 

@@ -13,10 +13,9 @@ from aamjax.errors import InputError, Mistakes
 from aamjax.io.annotations import Annotations, read_annotations, write_annotations
 from aamjax.io.images import image_size
 from aamjax.io.names import ImageFolder, find_image
-from aamjax.io.records import Record
+from aamjax.io.records import FAILED, Record
 
 _log = logging.getLogger("aamjax")
-_FAILED = ("diverged", "flat", "outside", "unreadable")
 
 
 class Landmarks(NamedTuple):
@@ -60,7 +59,7 @@ def read_shapes(path: str | Path, images: str | Path | None, y_up: bool | None) 
     """The records that can teach or be scored against, checked to be of one scheme."""
     records, folder = read_annotations(path, images, y_up)
     placed = [record for record in records if record.placed]
-    usable = [record for record in placed if record.status not in _FAILED]
+    usable = [record for record in placed if record.status not in FAILED]
     if failed := len(placed) - len(usable):
         _log.warning(
             "%s: %d failed fits are left out. Clear a status to use its row.", path, failed
@@ -138,10 +137,14 @@ def counted(records: Sequence[Record], upward: bool, *folders: str | Path | None
 
 
 def _size(record: Record, places: list[ImageFolder]) -> tuple[int, int]:
+    if not record.name:
+        raise InputError(
+            f"{record.where}: the specimen needs an IMAGE= line, for the image's height."
+        )
     if found := find_image(places, record.name):
         return image_size(Path(*found))
     raise InputError(
         f"{record.where}: counting y from the bottom edge takes the height of "
-        f"{record.name or 'an image'}, which is not in {places[-1].path}. Give its folder with "
+        f"{record.name}, which is not in {places[-1].path}. Give its folder with "
         "--images."
     )

@@ -26,9 +26,9 @@ class NameIndex:
 
     def find(self, name: str) -> list[int]:
         """The indices of the entries for this image; none if it is not there."""
-        for level in range(4):
+        for level in range(5):
             found = self._level(level).get(_spelling(name, level), [])
-            if level == 3:
+            if level >= 3:
                 found = [index for index in found if _same_ending(name, self.names[index])]
             if len(different := sorted({self.names[index] for index in found})) > 1:
                 raise InputError(f"{name} could mean {different[0]} or {different[1]}. Rename one.")
@@ -156,7 +156,7 @@ def _centres(points: np.ndarray) -> np.ndarray:
 
 def _spelling(name: str, level: int) -> str:
     name = unicodedata.normalize("NFC", name).casefold().strip() if level > 0 else name
-    name = without_suffix(name) if level > 1 else name
+    name = without_suffix(name) if level in (2, 4) else name
     return name.rpartition("/")[2] if level > 2 else name
 
 

@@ -1,15 +1,19 @@
 """Checks on output files, made before any work so that none is lost."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from aamjax.errors import InputError
-from aamjax.io import annotations, sidecar
-from aamjax.io.annotations import FORMATS, ONE_SHAPE, format_of
+from aamjax.io import annotations
+from aamjax.io.annotations import FORMATS, ONE_SHAPE, format_of, read_annotations
 from aamjax.io.files import list_files
 from aamjax.io.formats import deeplabcut, landmark_csv
 from aamjax.io.images import SUFFIXES
+from aamjax.io.names import NameIndex
+from aamjax.io.records import FITTED, Record
 
 _KNOWN = SUFFIXES | annotations.SUFFIXES | {".aam", ".html", ".npz"}
 
@@ -48,26 +52,24 @@ class Outputs:
             check_folder(path if path.is_dir() else path.resolve().parent)
         self._taken.append(path.resolve())
 
-    def annotations(self, path: Path | None, format: str | None, fresh: bool = False) -> None:
-        """Landmarks or boxes. They replace only fits that nobody has edited since.
-
-        With ``fresh``, rows of status ``labelled`` may go too, since they will be written again.
-        """
+    def annotations(
+        self, path: Path | None, format: str | None, again: Sequence[Record] = ()
+    ) -> None:
+        """Landmarks or boxes. They replace only fits, and labels that will be written ``again``."""
         if path is None:
             return
         self.file(path, FORMATS[format_of(path, format)].suffix)
-        precious = {""} if fresh else {"", "labelled"}
-        if not self._overwrite and not precious.isdisjoint(_statuses(path)):
+        if not self._overwrite and _holds_labels(path, again):
             raise InputError(
                 f"{path} holds labels or boxes, which would be lost. Choose a new name, or give "
                 "--overwrite."
             )
 
-    def fits(self, path: Path | None, format: str | None, fresh: bool = False) -> None:
+    def fits(self, path: Path | None, format: str | None, again: Sequence[Record] = ()) -> None:
         """`annotations` that must not later be taken for the folder's boxes."""
         if path and path.name.lower() == "boxes.csv":
             raise InputError(f"{path} names an input or another output. Choose a new name.")
-        self.annotations(path, format, fresh)
+        self.annotations(path, format, again)
 
 
 def check_folder(folder: Path) -> None:
@@ -77,21 +79,33 @@ def check_folder(folder: Path) -> None:
         raise InputError(f"Files cannot be written in {existing}. Choose another place.")
 
 
-def _statuses(path: Path) -> Iterator[str]:
-    """Those of what a file or folder holds now. Whatever is not known to be a fit has none."""
+def _holds_labels(path: Path, again: Sequence[Record]) -> bool:
+    """Whatever is not known to be a fit, or a copy of these labels, counts as someone's work."""
     if not (
         list_files(path, ONE_SHAPE) if path.is_dir() else path.is_file() and path.stat().st_size
     ):
-        return
+        return False
+    index = NameIndex([record.name for record in again])
+
+    def copied(record: Record) -> bool:
+        """To a rounding, and wherever y starts and whichever way it runs."""
+        outlines = [
+            abs(x.points - np.nanmean(x.points, 0))
+            for x in (record, *(again[row] for row in index.find(record.name)))
+        ]
+        same = (x for x in outlines[1:] if x.shape == outlines[0].shape)
+        rounding = 1.0 if path.suffix.lower() == ".xml" else 1e-6
+        return any(np.allclose(x, outlines[0], 0, rounding, equal_nan=True) for x in same)
+
     try:
-        if rows := sidecar.current_rows(path):
-            yield from (row.cells["status"] for row in rows)
-        elif path.is_dir() or format_of(path) != "csv" or deeplabcut.find(path):
-            yield ""
-        else:
-            yield from (record.status for record in landmark_csv.read(path, y_up=False))
+        ours = path.is_file() and format_of(path) == "csv" and not deeplabcut.find(path)
+        records = landmark_csv.read(path, y_up=False) if ours else read_annotations(path).records
+        return not all(
+            x.status in FITTED or (x.status == "labelled" and x.placed and copied(x))
+            for x in records
+        )
     except InputError:
-        yield ""
+        return True
 
 
 def _same_file(first: Path, second: Path) -> bool:

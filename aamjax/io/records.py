@@ -8,8 +8,9 @@ import numpy as np
 from aamjax.checks import MAX_POINTS
 from aamjax.errors import InputError
 
-SOUND = ("", "ok", "labelled")
-"""The statuses of landmarks that can be used. A person's own labels have none."""
+FAILED = ("diverged", "flat", "outside", "unreadable")
+FITTED = ("ok", *FAILED)
+"""The statuses of fits. Landmarks with any other, or none, are a person's own."""
 
 _NO_POINTS = np.zeros((0, 2))
 

@@ -1,16 +1,18 @@
 """NAME.status.csv: the statuses and confidences of fits whose format has no room for them.
 
-It also holds a checksum of the landmarks as they were written. Once someone has edited those, they
-are that person's labels: the statuses no longer apply, and no command replaces the file.
+Each row has a checksum of its landmarks as they were written. Once someone has edited those, they
+are that person's labels: the status no longer applies, and no command replaces them unasked.
 """
 
-import collections
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from aamjax.io.files import atomic_text, list_files
-from aamjax.io.names import NameIndex
+import numpy as np
+
+from aamjax.errors import Mistakes
+from aamjax.io.files import atomic_text
+from aamjax.io.names import without_suffix
 from aamjax.io.records import Record
 from aamjax.io.tables import Row, as_text, read_table, write_rows
 
@@ -22,40 +24,32 @@ def path_of(landmarks: Path) -> Path:
     return Path(f"{landmarks.resolve()}.status.csv")
 
 
-def write(landmarks: Path, records: Iterable[Record]) -> None:
-    """Write the sidecar, after the landmarks."""
-    checksum = _checksum(landmarks)
+def write(landmarks: Path, records: Iterable[Record], written: Iterable[Record]) -> None:
+    """Write the sidecar of ``records``, whose points will read back as those of ``written``."""
     rows = (
-        [as_text(x.name), as_text(x.status), f"{x.confidence:.3f}", f"{x.mirrored:d}", checksum]
-        for x in records
+        [as_text(x.name), as_text(x.status), f"{x.confidence:.3f}", f"{x.mirrored:d}", _checksum(y)]
+        for x, y in zip(records, written, strict=True)
     )
     with atomic_text(path_of(landmarks)) as file:
         write_rows(file, [_COLUMNS])
         write_rows(file, rows)
 
 
-def current_rows(landmarks: Path) -> list[Row]:
-    """The sidecar's rows; none if there is none, or the landmarks have changed since."""
-    if not path_of(landmarks).is_file():
-        return []
-    expected = ", ".join(_COLUMNS)
-    rows = list(read_table(path_of(landmarks), set(_COLUMNS).issubset, expected)[1])
-    return rows if rows and rows[0].cells["checksum"] == _checksum(landmarks) else []
-
-
 def with_statuses(landmarks: Path, records: list[Record]) -> list[Record]:
-    """The records that were read from ``landmarks``, with what its sidecar says of them."""
-    if not (rows := current_rows(landmarks)):
+    """The records that were read from ``landmarks``, with what its sidecar says of the unedited."""
+    if not path_of(landmarks).is_file():
         return records
-    index = NameIndex([row.image() for row in rows])
-    seen: collections.Counter[str] = collections.Counter()
+    known: dict[str, list[Row]] = {}
+    expected = ", ".join(_COLUMNS)
+    for row in read_table(path_of(landmarks), set(_COLUMNS).issubset, expected, Mistakes())[1]:
+        known.setdefault(row.cells["checksum"], []).append(row)
 
     def completed(record: Record) -> Record:
-        same = [0] if len(rows) == 1 else index.find(record.name)[seen[record.name] :]
-        seen[record.name] += 1
-        if not same:
+        if not (rows := known.get(_checksum(record))):
             return record
-        row = rows[same[0]]
+        stem = without_suffix(record.name)
+        row = next((x for x in rows if without_suffix(x.image()).endswith(stem)), rows[0])
+        rows.remove(row)
         return record._replace(
             name=row.image(),
             status=row.cells["status"],
@@ -66,11 +60,7 @@ def with_statuses(landmarks: Path, records: list[Record]) -> list[Record]:
     return list(map(completed, records))
 
 
-def _checksum(landmarks: Path) -> str:
-    names = list_files(landmarks, (".pts", ".ljson", ".asf")) if landmarks.is_dir() else [""]
-    value = 0
-    for name in names:
-        with (landmarks / name).open("rb") as file:
-            while block := file.read(2**20):
-                value = zlib.crc32(block, value)
-    return f"crc{value:08x}"
+def _checksum(record: Record) -> str:
+    # A fit is a whole number of thousandths, whatever arithmetic its format has put it through.
+    present = record.points[~np.isnan(record.points).any(1)]
+    return f"crc{zlib.crc32(np.rint(1000 * present + 0.01).astype('<i8').tobytes()):08x}"

@@ -13,7 +13,7 @@ from typing import NamedTuple, TextIO
 
 import numpy as np
 
-from aamjax.errors import InputError
+from aamjax.errors import InputError, Mistakes
 from aamjax.io.files import text_lines
 from aamjax.io.records import image_name
 
@@ -111,9 +111,12 @@ def find_header(path: Path, is_header: Callable[[list[str]], bool]) -> Table | N
 
 
 def read_table(
-    path: Path, is_header: Callable[[set[str]], bool], expected: str
+    path: Path, is_header: Callable[[set[str]], bool], expected: str, mistakes: Mistakes
 ) -> tuple[list[str], Iterator[Row]]:
-    """The column names, in lower case without punctuation, and the rows below them."""
+    """The column names, in lower case without punctuation, and the rows below them.
+
+    A row with too many cells is added to ``mistakes``, and one of totals is passed over.
+    """
     if (table := find_header(path, lambda cells: is_header(set(_names(cells))))) is None:
         start = "".join(itertools.islice(text_lines(path), _HEADER_WITHIN)).lstrip()[:50]
         raise InputError(
@@ -123,7 +126,7 @@ def read_table(
     names = _names(table.header)
     if twice := [name for name, n in collections.Counter(names).items() if name and n > 1]:
         raise InputError(f"{path} has two columns named {twice[0]}. Remove one.")
-    return names, _rows(path, table, names)
+    return names, _rows(path, table, names, mistakes)
 
 
 def write_rows(file: TextIO, rows: Iterable[Sequence[str]]) -> None:
@@ -148,16 +151,18 @@ def _lines(path: Path, separator: str) -> Lines:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from error
 
 
-def _rows(path: Path, table: Table, names: list[str]) -> Iterator[Row]:
+def _rows(path: Path, table: Table, names: list[str], mistakes: Mistakes) -> Iterator[Row]:
     width = max(index for index, name in enumerate(names) if name) + 1
     for number, cells in table.lines:
-        if cells == table.header or (cells[0].startswith("#") and not any(cells[1:])):
+        comment = cells[0].startswith("#") and not any(cells[1:])
+        if cells == table.header or comment or cells[0].lower() in ("total", "totals", "sum"):
             continue
         where = f"{path}, line {number}"
         if any(cells[len(names) :]):
-            raise InputError(
+            mistakes.add(
                 f"{where} has more cells than the header. Quote names that hold the separator, "
                 "and use decimal points."
             )
+            continue
         padded = cells + [""] * (width - len(cells))
         yield Row(dict(zip(names, padded, strict=False)), where, table.separator)

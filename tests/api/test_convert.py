@@ -1,5 +1,6 @@
 import csv
 import html
+import re
 import tempfile
 from pathlib import Path
 
@@ -102,9 +103,9 @@ def test_statuses_go_beside_the_file_until_someone_edits_it(tmp_path, output):
         0.75,
         True,
     )
-    with (min(out.iterdir()) if out.is_dir() else out).open("a") as file:
-        file.write("\n")
-    assert aamjax.read_annotations(out).records[1].status == ""
+    edited = max(out.iterdir()) if out.is_dir() else out
+    edited.write_text(re.sub(r"\b3[01]\b", "33", edited.read_text()))
+    assert [x.status for x in aamjax.read_annotations(out).records] == ["diverged", ""]
     with pytest.raises(InputError, match="would be lost"):
         aamjax.convert(source, out)
 
@@ -177,3 +178,43 @@ def test_pycocotools_reads_what_we_write(twelve, tmp_path):
         "width": 40,
         "height": 100,
     }
+
+
+def test_a_status_that_a_user_typed_marks_a_label(tmp_path):
+    source = source_in(tmp_path, [Record("a.png", SHAPE, status="checked")])
+    aamjax.convert(source, tmp_path / "o.tps")
+    assert_array_equal(aamjax.read_landmarks(tmp_path / "o.tps").shapes, [SHAPE])
+    with pytest.raises(InputError, match="would be lost"):
+        aamjax.convert(tmp_path / "o.tps", source)
+
+
+def test_new_tps_ids_avoid_those_that_are_taken(tmp_path):
+    aamjax.write_annotations(
+        tmp_path / "a.tps", [Record(n, id=i) for n, i in zip("abc", ["1", "", ""], strict=True)]
+    )
+    assert [x.id for x in aamjax.read_annotations(tmp_path / "a.tps").records] == ["1", "0", "2"]
+
+
+def test_a_failed_fit_keeps_its_place_in_xml(tmp_path):
+    records = [Record("a.png", SHAPE, status=status, confidence=0.5) for status in ("flat", "ok")]
+    aamjax.convert(source_in(tmp_path, records), tmp_path / "o.xml")
+    found = aamjax.read_annotations(tmp_path / "o.xml").records
+    assert [(x.status, x.placed) for x in found] == [("flat", False), ("ok", True)]
+
+
+def test_different_images_never_share_a_shape_file(tmp_path):
+    names = ["C:/x/left/1.jpg", "C:/x/right/1.jpg", "C:/x/right/1.png"]
+    aamjax.write_annotations(tmp_path / "o.pts", [Record(name, SHAPE) for name in names])
+    assert aamjax.read_landmarks(tmp_path / "o.pts").names == [
+        "left/1",
+        "right/1.jpg",
+        "right/1.png",
+    ]
+
+
+@pytest.mark.parametrize("text", ["x1,y1,x2,y2\na.jpg,1,2,30,40", "x,y,w,h\na.jpg,1,2,29,38"])
+def test_boxes_convert_as_boxes(tmp_path, text):
+    (tmp_path / "b.csv").write_text("image," + text)
+    aamjax.convert(tmp_path / "b.csv", tmp_path / "b.xml")
+    (record,) = aamjax.read_annotations(tmp_path / "b.xml").records
+    assert (record.box, record.placed) == ((1, 2, 30, 40), False)

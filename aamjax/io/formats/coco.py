@@ -18,7 +18,7 @@ def read(path: Path) -> Iterator[Record]:
     with parsed_json(path, "COCO keypoints", TREE_BYTES) as document:
         images = {image["id"]: image for image in document["images"]}
         names = {x["id"]: x.get("keypoints") or () for x in document.get("categories", ())}
-        objects = [x for x in document["annotations"] if not x.get("iscrowd")]
+        objects = [x for x in document["annotations"] if not int(x.get("iscrowd") or 0)]
         kinds = {x.get("category_id") for x in objects if x.get("keypoints")}
         if len(kinds) > 1:
             raise InputError(f"{path} has keypoints for {len(kinds)} categories. Keep only one.")

@@ -46,7 +46,8 @@ def read(path: Path) -> Iterator[Record]:
     for image in images.iter("image"):
         name = image_name(image.get("file", ""))
         for box in image.findall("box"):
-            if box.get("ignore", "0").strip().lower() in ("0", "false"):
+            # Our own stand-in for an object with nothing to show keeps that object's place.
+            if box.get("ignore", "0").strip().lower() in ("0", "false") or box.get("around_parts"):
                 where = f"{path}, a box of {name}"
                 yield Record(
                     name,
@@ -66,7 +67,7 @@ def write(file: TextIO, records: Iterable[Record]) -> None:
     file.write(f'<?xml version="1.0" encoding="UTF-8"?>\n<dataset>\n{opening}>\n')
     for name, same in itertools.groupby(itertools.chain([first], records), lambda x: x.name):
         image = Element("image", file=name)
-        image.extend(_box(record, parts) for record in same if record.extent)
+        image.extend(_box(record, parts) for record in same)
         indent(image)
         file.write(_NOT_XML.sub("?", tostring(image, "unicode")) + "\n")
     file.write("</images>\n</dataset>\n")
@@ -109,11 +110,12 @@ def _corners(box: Element, where: str) -> tuple[float, ...]:
 
 
 def _box(record: Record, parts: list[str]) -> Element:
-    left, top, right, bottom = map(round, record.extent or ())
+    left, top, right, bottom = map(round, record.extent or (0, 0, 0, 0))
     sides = {"top": top, "left": left, "width": right - left + 1, "height": bottom - top + 1}
     box = Element("box", {side: str(value) for side, value in sides.items()})
     if record.box is None:
         box.set("around_parts", "1")
+        box.attrib |= {} if record.placed else {"ignore": "1"}
     for name, (x, y) in zip(parts, record.points.tolist(), strict=True):
         if not math.isnan(x):
             box.append(Element("part", name=name, x=str(round(x)), y=str(round(y))))

@@ -10,7 +10,7 @@ from typing import TextIO
 import numpy as np
 
 from aamjax.errors import InputError, Mistakes
-from aamjax.io.records import Record, as_box, as_points, point_count, written
+from aamjax.io.records import FITTED, Record, as_box, as_points, point_count, written
 from aamjax.io.tables import Row, as_text, from_text, read_table, write_rows
 
 CORNERS = ("x_min", "y_min", "x_max", "y_max")
@@ -21,7 +21,8 @@ _CORNERS = [name.replace("_", "") for name in CORNERS]
 
 def read(path: Path, y_up: bool | None = None) -> Iterator[Record]:
     """Points come in the order of their columns' numbers. Empty cells and -1, -1 are missing."""
-    columns, rows = _table(path)
+    mistakes = Mistakes()
+    columns, rows = _table(path, mistakes)
     if "image" not in columns and y_up is None:
         raise InputError(
             f"{path} looks like ml-morph's CSV, in which y counts up from the bottom edge, but "
@@ -36,17 +37,18 @@ def read(path: Path, y_up: bool | None = None) -> Iterator[Record]:
     for number, axis in keys:
         if (number, axis) not in found:
             raise InputError(f"{path} has no column {axis}{number}. Each point needs x and y.")
-    wanted, mistakes = [found[key] for key in keys], Mistakes()
+    upward = bool(y_up) and len(axes) == 2 and "status" not in columns  # We write y downwards.
+    wanted = [found[key] for key in keys]
     for row in rows:
         with mistakes.noted():
             points = as_points(row.numbers(wanted).reshape(-1, len(axes)), row.where, marker=-1)
-            yield _record(row, points)._replace(upward=bool(y_up) and len(axes) == 2)
+            yield _record(row, points)._replace(upward=upward)
     mistakes.check()
 
 
 def point_numbers(path: Path) -> list[int]:
     """The numbers in the coordinates' column names."""
-    return _numbers(_table(path)[0])
+    return _numbers(_table(path, Mistakes())[0])
 
 
 def optional_columns(records: Iterable[Record]) -> set[str]:
@@ -68,7 +70,7 @@ def header(shape: tuple[int, ...], columns: Collection[str]) -> list[str]:
 
 def cells(record: Record, columns: Collection[str]) -> list[str]:
     """A record's row. Labels keep all their digits; fits get a thousandth of a pixel."""
-    form = written if record.status in ("", "labelled") else "{:.3f}".format
+    form = written if record.status not in FITTED else "{:.3f}".format
     confidence = "" if math.isnan(record.confidence) else f"{record.confidence:.3f}"
     more = {"mirrored": str(int(record.mirrored)), "id": record.id, "scale": record.scale}
     box = list(map(written, record.box)) if record.box else [""] * 4
@@ -88,12 +90,13 @@ def write(file: TextIO, records: Iterable[Record], columns: Collection[str]) -> 
     write_rows(file, (cells(record, columns) for record in itertools.chain([first], records)))
 
 
-def _table(path: Path) -> tuple[list[str], Iterator[Row]]:
+def _table(path: Path, mistakes: Mistakes) -> tuple[list[str], Iterator[Row]]:
     def is_header(names: set[str]) -> bool:
         placed = any(map(_COORDINATE.fullmatch, names)) or names.issuperset(_CORNERS)
+        placed |= "image" in names and bool(names & {"id", "scale"})
         return placed and bool(names & {"image", "id"})
 
-    return read_table(path, is_header, "image, x0, y0, x1, y1, ...")
+    return read_table(path, is_header, "image, x0, y0, x1, y1, ...", mistakes)
 
 
 def _numbers(columns: list[str]) -> list[int]:
@@ -107,7 +110,7 @@ def _record(row: Row, points: np.ndarray) -> Record:
         row.image("image" if "image" in given else "id"),
         points,
         as_box(*row.numbers(_CORNERS).tolist(), row.where) if boxed else None,  # type: ignore
-        status=given.get("status", "").lower(),
+        status=from_text(given.get("status", "")).lower(),
         confidence=row.number("confidence") if "confidence" in given else math.nan,
         mirrored=given.get("mirrored", "").lower() in ("1", "true", "yes"),
         id=from_text(given.get("id", "")) if "image" in given else "",

@@ -28,13 +28,13 @@ def read(path: Path) -> Iterator[Record]:
 
 
 def write(file: TextIO, records: Iterable[Record]) -> None:
-    for number, record in enumerate(records):
+    for record in records:
         points = np.nan_to_num(record.points, nan=-1)
         lines = [f"LM{'3' * (points.shape[1] == 3)}={len(points)}"]
         lines += [" ".join(map(written, point)) for point in points.tolist()]
         comments = [line for line in record.extra if line.startswith("COMMENT=")]
         lines += [line for line in record.extra if line not in comments]
-        values = {"IMAGE": record.name, "ID": record.id or str(number), "SCALE": record.scale}
+        values = {"IMAGE": record.name, "ID": record.id, "SCALE": record.scale}
         lines += [f"{key}={' '.join(text.splitlines())}" for key, text in values.items() if text]
         file.write("\n".join(lines + comments) + "\n")
 
