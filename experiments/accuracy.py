@@ -112,7 +112,7 @@ def experiment(out: Path) -> dict[str, Any]:
     common.write_table(out / "accuracy.md", rows)
 
     bins = np.digitize(sureness, _BINS)
-    calibration = [
+    calibration: list[dict[str, Any]] = [
         {
             "fits": int((bins == k).sum()),
             "confidence": np.mean(sureness, where=bins == k),

@@ -25,7 +25,7 @@ _RESCUE = next(step for step in _PASSES.stages if isinstance(step, Regress))
 _OUTLINE, _PATCHES, _EDGES = (step for step in _PASSES.stages if isinstance(step, Align))
 
 
-def _every(kind: type, **fields: Any) -> Change:
+def _every(kind: Any, **fields: Any) -> Change:
     return lambda recipe: recipe.mapped(
         lambda x: replace(x, **fields) if isinstance(x, kind) else x
     )

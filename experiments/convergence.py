@@ -98,8 +98,12 @@ def _appearances(half: Labelled, stages: dict[str, np.ndarray]) -> Figure:
     feature = aamjax.features.normalised_gradients
     recipe = aamjax.recipes.single_level(12 if common.QUICK.value else 70, 1, 30, feature)
     figure = Figure((7.5, 1.9 * len(stages)), layout="constrained")
-    for part, (name, shapes) in zip(figure.subfigures(len(stages)), stages.items(), strict=True):
-        model = aamjax.train(half.images, shapes, recipe=recipe)
+    grid = figure.add_gridspec(len(stages))
+    for row, (name, shapes) in enumerate(stages.items()):
+        model, part = (
+            aamjax.train(half.images, shapes, recipe=recipe),
+            figure.add_subfigure(grid[row]),
+        )
         part.supylabel(name, fontsize=10)
         for axes, component in zip(part.subplots(1, 4), (None, 0, 1, 2), strict=True):
             plots.draw_appearance(axes, model, component)

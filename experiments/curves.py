@@ -50,7 +50,8 @@ def matched(path: str, test: Labelled) -> np.ndarray:
 
 def experiment(out: Path) -> dict[str, Any]:
     sets, runs = data.load(), common.Runs(out)
-    test, shapes = sets.test, {}
+    test = sets.test
+    shapes: dict[str, np.ndarray] = {}
     others = {x.partition("=")[0]: matched(x.rpartition("=")[2], test) for x in _OTHER.value}
     for name in _RECIPES.value[: 1 if common.QUICK.value else None]:
         recipe = common.sized(replace(getattr(aamjax.recipes, name.upper()), folds=0))

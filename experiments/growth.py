@@ -65,9 +65,8 @@ def augmented(train: Labelled, count: int, folder: Path) -> None:
             image = cv2.warpAffine(
                 image, matrix, image.shape[::-1], borderMode=cv2.BORDER_REPLICATE
             )
-            image = cv2.LUT(
-                image, np.uint8(255 * np.linspace(0, 1, 256) ** np.exp(rng.normal(0, 0.2)))
-            )
+            gamma = np.linspace(0, 1, 256) ** np.exp(rng.normal(0, 0.2))
+            image = cv2.LUT(image, (255 * gamma).astype(np.uint8))
             corners = (
                 centre
                 + (corners - centre) * scale

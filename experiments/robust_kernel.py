@@ -28,7 +28,7 @@ def experiment(out: Path) -> dict[str, Any]:
     objects = data.joined(sets.prior, sets.train)
     copies = min(_COUNT, len(objects.images)) // 5
     clean = 4 * copies
-    fur = sum(s * gaussian_filter(rng.standard_normal((200, 200)), s) for s in (1.5, 4, 12))
+    fur = np.sum([s * gaussian_filter(rng.standard_normal((200, 200)), s) for s in (1.5, 4, 12)], 0)
     picture = aamjax.read_image(_OUTLIER.value or fur)
     shape = objects.shapes[0] - np.nanmean(objects.shapes[0], 0)
     shape = shape * 0.45 * min(picture.shape) / np.nanmax(abs(shape)) + np.divide(

@@ -31,7 +31,8 @@ def experiment(out: Path) -> dict[str, Any]:
 
     def errors(recipe: aamjax.Recipe, count: int) -> list[float]:
         """Before and after, on the images that the first round moves: the paper's first half."""
-        train, first = data.some(sets.train, count), []
+        train = data.some(sets.train, count)
+        first: list[np.ndarray] = []
 
         def observe(kind: str, shapes: np.ndarray) -> None:
             if not first:
@@ -62,7 +63,8 @@ def experiment(out: Path) -> dict[str, Any]:
             "cut": 1 - after / before,
         }
 
-    everything, kept = len(sets.train.images), []
+    everything = len(sets.train.images)
+    kept: list[str] = []
     rows, candidates = [row([], everything)], _CANDIDATES.value[: 1 if quick else None]
     while max(x["cut"] for x in rows) < _GOAL.value and (
         left := [x for x in candidates if x not in kept]

@@ -19,6 +19,7 @@ from aamjax.construction import recipes
 from aamjax.construction.loop import Builder, Observer, State
 from aamjax.construction.population import Population, for_each
 from aamjax.construction.reference import learn_reference
+from aamjax.construction.sizing import sized_for
 from aamjax.construction.stages import Recipe
 from aamjax.devices import from_leader, joined, own_share
 from aamjax.errors import InputError
@@ -80,7 +81,7 @@ def build(job: Job, surveyed: Survey) -> Construction:
     known, count, symmetry = job.known, job.given, surveyed.symmetry
     shapes = surveyed.starts(known)
     shapes[known.rows] = surveyed.examples[: len(known.rows)]
-    recipe = job.recipe.sized_for(float(np.median(size(shapes))), len(shapes))
+    recipe = sized_for(job.recipe, float(np.median(size(shapes))), len(shapes))
     population, transforms, usable, sizes = _cut(job, surveyed, recipe, shapes)
 
     def in_images(found: np.ndarray) -> np.ndarray:

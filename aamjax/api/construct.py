@@ -16,7 +16,7 @@ from aamjax.api.survey import Survey, survey
 from aamjax.construction import recipes
 from aamjax.construction.loop import Observer
 from aamjax.construction.stages import Recipe
-from aamjax.devices import batch_size, leads
+from aamjax.devices import batch_size
 from aamjax.errors import InputError
 from aamjax.fitting.algorithm import Algorithm
 from aamjax.fitting.fitter import make_fitter
@@ -27,6 +27,7 @@ from aamjax.model import Model
 _log = logging.getLogger("aamjax")
 _SURE = 0.9
 _FEW = 0.02
+_MANY = 0.05  # So many merely likely flips are no accident.
 _ATTEMPTS = 3
 _ALWAYS = 2.0
 
@@ -61,8 +62,8 @@ def construct(
         preset: ``default``, or the slower ``accurate``.
         seed: The same seed gives the same result.
         point_names: The landmarks' names, which the model keeps.
-        checkpoint: A file for the state after each stage. The same call continues from it, and
-            deletes it at the end.
+        checkpoint: A file for the state after each stage. The same call continues from it.
+            Delete it, and any with a number after its name, once the results are saved.
         observe: Called after each round with its kind and the images' current shapes.
         progress: Show progress bars.
     """
@@ -91,6 +92,11 @@ def train(
     return _constructed(Job(known, 0, recipe, seed, tuple(point_names), None, None, progress)).model
 
 
+def checkpoints(path: Path) -> list[Path]:
+    """The files of one job: a model that is built again has one for each attempt."""
+    return [Path(f"{path}{attempt or ''}") for attempt in range(_ATTEMPTS)]
+
+
 def _constructed(job: Job) -> Construction:
     """Build; and again, if the model then finds that more than a few objects face another way."""
     if job.seed < 0:
@@ -98,7 +104,9 @@ def _constructed(job: Job) -> Construction:
     if len(job.point_names) not in (0, points := job.known.shapes.shape[1]):
         raise InputError(f"There are {len(job.point_names)} point names for {points} points.")
     surveyed = survey(job.known, job.recipe, job.seed)
-    paths = [job.checkpoint and Path(f"{job.checkpoint}{n or ''}") for n in range(_ATTEMPTS)]
+    paths: Sequence[Path | None] = (
+        checkpoints(job.checkpoint) if job.checkpoint else [None] * _ATTEMPTS
+    )
     for attempt, path in enumerate(paths, 1):
         built = build(job._replace(checkpoint=path), surveyed)
         ways = _ways_found(built, job.known, surveyed)
@@ -107,9 +115,6 @@ def _constructed(job: Job) -> Construction:
         if changed <= max(_FEW * job.given, 1) or attempt == _ATTEMPTS:
             break
         _log.info("%d more objects face another way, so the model is built again.", changed)
-    for path in paths:
-        if path and leads():
-            path.unlink(missing_ok=True)
 
     sure = np.ones(len(ways), bool)
     sure[: job.given] = built.fits.confidence > _SURE
@@ -128,10 +133,12 @@ def _ways_found(built: Construction, known: Supervision, surveyed: Survey) -> np
     rows = np.flatnonzero((fits.confidence < below) & (fits.status == "ok"))
     if model.turn_below and len(rows):
         starts = surveyed.starts(known)
-        fitting = Fitting(model, make_fitter(model, Algorithm()), batch_size(), below)
+        fitting = Fitting(model, make_fitter(model, Algorithm()), batch_size(), _ALWAYS)
         again, flips = fitting.shared(
             rows, lambda x: ([known.images[row] for row in x.tolist()], starts[x], known.boxes[x])
         )
+        if not surveyed.mixed and np.count_nonzero(flips) <= max(_MANY * len(fits.shapes), 2):
+            flips = flips * (again.confidence > _SURE)
         for old, new in zip(*map(jax.tree.leaves, (fits, again)), strict=True):
             old[rows[flips > 0]] = new[flips > 0]
         ways[rows] ^= flips

@@ -1,14 +1,14 @@
-"""Annotations from one format to another, and fits into any."""
+"""Annotations from one format to another."""
 
 import contextlib
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from aamjax.api.writing import with_image
 from aamjax.errors import InputError
 from aamjax.io.annotations import (
     FORMATS,
@@ -18,9 +18,8 @@ from aamjax.io.annotations import (
     write_annotations,
 )
 from aamjax.io.boxes import read_boxes
-from aamjax.io.datasets import Objects, boxes_of, folder_boxes, specimens_of
+from aamjax.io.datasets import boxes_of, folder_boxes
 from aamjax.io.formats.landmark_csv import optional_columns
-from aamjax.io.images import UnreadableImage, image_size
 from aamjax.io.landmarks import counted, of_one_scheme
 from aamjax.io.names import ImageFolder, without_suffix
 from aamjax.io.outputs import Outputs
@@ -83,51 +82,6 @@ def convert(
     return len(records)
 
 
-def write_records(
-    path: Path,
-    objects: Objects,
-    fitted: Iterable[Record],
-    columns: set[str],
-    format: str | None = None,
-    point_names: tuple[str, ...] = (),
-    specimens: Sequence[Record] = (),
-) -> None:
-    """Write each object's fit, one at a time, with whatever else the format can hold."""
-    name = format_of(path, format)
-    rows = specimens_of(objects.names, specimens)
-    if specimens and (rows < 0).all() and any(x.id or x.scale for x in specimens):
-        _log.info(
-            "No record of %s is of these images, so no ID or scale is kept.",
-            specimens[0].where.rpartition(",")[0],
-        )
-    columns = columns | ({"id", "scale"} & optional_columns(specimens[x] for x in rows[rows >= 0]))
-
-    def completed() -> Iterator[Record]:
-        for index, record in enumerate(fitted):
-            image = objects.images[index]
-            record = record._replace(name=objects.names[index], point_names=point_names)
-            if rows[index] >= 0:
-                known = specimens[rows[index]]
-                notes = tuple(line for line in known.extra if line.startswith("COMMENT="))
-                extra = known.extra if record.status == "labelled" else notes
-                record = record._replace(id=known.id, scale=known.scale, extra=extra)
-            if name in ("tps", "coco", "dlib"):
-                record = _with_image(record, image, path, name)
-            if name in ("coco", "dlib") and objects.boxes is not None:
-                record = record._replace(box=tuple(objects.boxes[index].tolist()))
-            elif name == "dlib" and record.size:
-                record = record._replace(box=(0, 0, record.size[0] - 1, record.size[1] - 1))
-            yield record.turned_over((record.size or (0, 0))[1]) if name == "tps" else record
-
-    write_annotations(path, _Again(completed), name, columns)
-
-
-def in_specimens_order(objects: Objects, specimens: Sequence[Record]) -> list[int]:
-    """The objects' rows in the order of their records, followed by those that have none."""
-    rows = specimens_of(objects.names, specimens)
-    return np.argsort(np.where(rows < 0, len(specimens), rows), kind="stable").tolist()
-
-
 def _has_third_point(cells: list[str]) -> bool:
     return sum(bool(re.fullmatch(r"x[\W_]*\d+", cell.lower())) for cell in cells) > 2
 
@@ -142,16 +96,6 @@ def _read(source: Path, images: str | Path | None, y_up: bool | None) -> Annotat
     return read_annotations(source, images, y_up)
 
 
-class _Again:
-    """A generator that can be gone through more than once."""
-
-    def __init__(self, generate: Callable[[], Iterator[Record]]) -> None:
-        self._generate = generate
-
-    def __iter__(self) -> Iterator[Record]:
-        return self._generate()
-
-
 def _found(
     record: Record, folder: ImageFolder, named: bool, destination: Path, format: str, number: int
 ) -> Record:
@@ -163,14 +107,5 @@ def _found(
         return record
     if named and (folder.path / found).resolve().is_relative_to(folder.path.resolve()):
         found = Path(os.path.relpath(folder.path / found, folder.path)).as_posix()
-    sized = _with_image(record._replace(name=found), folder.path / found, destination, format)
+    sized = with_image(record._replace(name=found), folder.path / found, destination, format)
     return sized if wanted or format == "dlib" else sized._replace(name=record.name)
-
-
-def _with_image(record: Record, image: Path, out: Path, format: str) -> Record:
-    if format == "dlib":  # dlib looks for images from the XML file's own folder.
-        record = record._replace(name=Path(os.path.relpath(image, out.parent)).as_posix())
-    if format in ("tps", "coco", "dlib"):
-        with contextlib.suppress(UnreadableImage):
-            return record._replace(size=record.size or image_size(image))
-    return record

@@ -4,21 +4,26 @@ import dataclasses
 import logging
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 import aamjax
-from aamjax.api.convert import in_specimens_order, write_records
+from aamjax.api.construct import checkpoints
 from aamjax.api.info import info_lines
 from aamjax.api.supervision import checked_placement
+from aamjax.api.writing import in_specimens_order, write_records
 from aamjax.checks import same_points
 from aamjax.cli.names import feature_named
 from aamjax.cli.shared import WHOLE_IMAGES, Tally, objects_of, start_computing
 from aamjax.devices import leads
 from aamjax.errors import InputError, Mistakes
 from aamjax.io.annotations import Annotations, format_of
-from aamjax.io.datasets import labelled_from, read_examples
+from aamjax.io.datasets import Objects, labelled_from, read_examples, specimens_of
 from aamjax.io.images import START_PICTURE
 from aamjax.io.landmarks import in_order, read_shapes
 from aamjax.io.outputs import Outputs, check_folder
+from aamjax.io.records import Record
 
 _log = logging.getLogger("aamjax")
 
@@ -33,86 +38,27 @@ def demo(flags: Namespace) -> None:
 
 
 def construct(flags: Namespace) -> None:
-    mistakes, examples, labels = Mistakes(), None, None
-    shapes = shape_boxes = labelled = None
-    outputs = Outputs([flags.boxes, flags.shapes, flags.labelled, flags.specimens], flags.overwrite)
-    with mistakes.noted():
-        outputs.file(flags.out, ".aam")
-    with mistakes.noted():
-        objects = objects_of(flags)
-    with mistakes.noted():
-        recipe = _recipe(flags)
-    with mistakes.noted():
-        checked_placement(flags.placement)
-    if flags.labelled:
-        with mistakes.noted():
-            labels = read_shapes(flags.labelled, flags.images, flags.y_up)
-            labelled = labelled_from(labels, None, flags.images)
-    with mistakes.noted():
-        outputs.fits(flags.fitted, flags.format, labels.records if labels else ())
-    if flags.shapes:
-        with mistakes.noted():
-            examples = read_shapes(flags.shapes, flags.images, flags.y_up)
-            examples = examples._replace(records=in_order(examples.records, _names(labels)))
-            shapes, shape_boxes = read_examples(examples, boxed=not flags.placement)
-            if shapes.shape[2] == 3:
-                ranges = {x: vars(flags)[x] for x in ("yaw", "pitch", "roll") if vars(flags)[x]}
-                shapes = aamjax.project_shapes(shapes, **ranges)
-            if labelled:
-                same_points(
-                    shapes,
-                    f"The shapes in {flags.shapes}",
-                    labelled.shapes.shape[1],
-                    str(flags.labelled),
-                )
-    elif not flags.labelled:
-        mistakes.add("Give example shapes (--shapes) or labelled images (--labelled).")
-    with mistakes.noted():
-        source = flags.specimens or (labels and flags.labelled) or (examples and flags.shapes)
-        specimens = (
-            aamjax.read_annotations(source, flags.images, flags.y_up).records if source else []
-        )
-    mistakes.check(most=30)
-
+    objects, arguments, specimens = _checked_inputs(flags)
     start_computing(flags)
     device = flags.out.exists() and not flags.out.is_file()
+    checkpoint = None if device else Path(f"{flags.out}.checkpoint")
     built = aamjax.construct(
-        objects.images,
-        shapes,
-        objects.boxes,
-        shape_boxes=shape_boxes,
-        labelled=labelled,
-        placement=flags.placement,
-        recipe=recipe,
-        seed=flags.seed,
-        point_names=_names(labels) or _names(examples),
-        checkpoint=None if device else f"{flags.out}.checkpoint",
-        progress=leads(),
+        objects.images, boxes=objects.boxes, checkpoint=checkpoint, progress=leads(), **arguments
     )
     if not leads():
         return
     _save(built.model, flags.out)
     if flags.fitted:
-        tally, by_record = Tally(), format_of(flags.fitted, flags.format) == "tps"
-        rows = in_specimens_order(objects, specimens) if by_record else range(len(objects.names))
-        records = tally.counted(built.fits.records(objects.names))
-        write_records(
-            flags.fitted,
-            objects.chosen(rows),
-            [records[row] for row in rows],
-            tally.columns,
-            flags.format,
-            built.model.about.point_names,
-            specimens,
-        )
-        tally.announce(flags.fitted)
-    if not device:
+        _write_fits(flags, objects, built, specimens)
+    if checkpoint:
         picture = Path(f"{flags.out}{START_PICTURE}")
         sheet = aamjax.plots.contact_sheet(
             [built.mean_image], {"starting shape": built.start[None]}
         )
         aamjax.plots.save(sheet, picture)
         _log.info("Check in %s that the starting shape lies on the object.", picture)
+        for path in checkpoints(checkpoint):
+            path.unlink(missing_ok=True)
 
 
 def train(flags: Namespace) -> None:
@@ -133,6 +79,70 @@ def train(flags: Namespace) -> None:
     )
     if leads():
         _save(model, flags.out)
+
+
+def _checked_inputs(flags: Namespace) -> tuple[Objects, dict[str, Any], list[Record]]:
+    """The objects, the other arguments of `aamjax.construct`, and the specimens' records."""
+    mistakes, examples, labels = Mistakes(), None, None
+    arguments = {"placement": flags.placement, "seed": flags.seed}
+    outputs = Outputs([flags.boxes, flags.shapes, flags.labelled, flags.specimens], flags.overwrite)
+    with mistakes.noted():
+        outputs.file(flags.out, ".aam")
+    with mistakes.noted():
+        objects = objects_of(flags)
+    with mistakes.noted():
+        arguments["recipe"] = _recipe(flags)
+    with mistakes.noted():
+        checked_placement(flags.placement)
+    with mistakes.noted():
+        if flags.labelled:
+            labels = read_shapes(flags.labelled, flags.images, flags.y_up)
+            arguments["labelled"] = labelled_from(labels, None, flags.images)
+    with mistakes.noted():
+        outputs.fits(flags.fitted, flags.format, labels.records if labels else ())
+    with mistakes.noted():
+        if flags.shapes:
+            examples = read_shapes(flags.shapes, flags.images, flags.y_up)
+            arguments["shapes"], arguments["shape_boxes"] = _examples(flags, examples, labels)
+        elif not flags.labelled:
+            raise InputError("Give example shapes (--shapes) or labelled images (--labelled).")
+    with mistakes.noted():
+        source = flags.specimens or (labels and flags.labelled) or (examples and flags.shapes)
+        specimens = (
+            aamjax.read_annotations(source, flags.images, flags.y_up).records if source else []
+        )
+    mistakes.check(most=30)
+    if not (flags.specimens or labels):  # Examples of other pictures are no part of the result.
+        specimens = [
+            specimens[row] for row in sorted(specimens_of(objects.names, specimens)) if row >= 0
+        ]
+    return objects, arguments | {"point_names": _names(labels) or _names(examples)}, specimens
+
+
+def _examples(
+    flags: Namespace, examples: Annotations, labels: Annotations | None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    examples = examples._replace(records=in_order(examples.records, _names(labels)))
+    shapes, boxes = read_examples(examples, boxed=not flags.placement)
+    if labels:
+        count = len(labels.records[0].points)
+        same_points(shapes, f"The shapes in {flags.shapes}", count, str(flags.labelled))
+    if shapes.shape[2] == 2:
+        return shapes, boxes
+    ranges = {name: vars(flags)[name] for name in ("yaw", "pitch", "roll") if vars(flags)[name]}
+    return aamjax.project_shapes(shapes, **ranges), None
+
+
+def _write_fits(
+    flags: Namespace, objects: Objects, built: "aamjax.Construction", specimens: list[Record]
+) -> None:
+    tally, by_record = Tally(), format_of(flags.fitted, flags.format) == "tps"
+    rows = in_specimens_order(objects, specimens) if by_record else range(len(objects.names))
+    records = tally.counted(built.fits.records(objects.names))
+    objects, records = objects.chosen(rows), [records[row] for row in rows]
+    names = built.model.about.point_names
+    write_records(flags.fitted, objects, records, tally.columns, flags.format, names, specimens)
+    tally.announce(flags.fitted)
 
 
 def _names(annotations: Annotations | None) -> tuple[str, ...]:

@@ -3,14 +3,15 @@
 import logging
 from argparse import Namespace
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 import aamjax
-from aamjax.api.convert import in_specimens_order, write_records
 from aamjax.api.fit import concatenated
 from aamjax.api.objects import Fits
 from aamjax.api.track import FOUND, track_stream
+from aamjax.api.writing import in_specimens_order, write_records
 from aamjax.cli.names import feature_named, rule_named
 from aamjax.cli.shared import Tally, objects_of, start_computing
 from aamjax.devices import from_leader, leads
@@ -23,13 +24,56 @@ from aamjax.io.journal import Journal
 from aamjax.io.landmarks import counted, in_order, read_shapes, stacked
 from aamjax.io.names import ImageFolder
 from aamjax.io.outputs import Outputs
+from aamjax.io.records import Record
 
 _log = logging.getLogger("aamjax")
 _SETTINGS = ("use", "variant", "composition", "rule", "robust", "priors", "iterations", "track")
 
 
+class _Job(NamedTuple):
+    """What is to be fitted. In tracking, ``boxes`` and ``initial`` are of the first frame alone."""
+
+    model: "aamjax.Model"
+    algorithm: "aamjax.Algorithm"
+    objects: Objects
+    boxes: np.ndarray | None
+    initial: np.ndarray | None
+    specimens: list[Record]
+    tracks: int = 1
+
+
 def fit(flags: Namespace) -> None:
     start_computing(flags)
+    job = _checked_job(flags)
+    objects, settings = job.objects, [getattr(flags, name) for name in _SETTINGS]
+    key = fingerprint(flags.model, settings, objects.names, objects.images, job.boxes, job.initial)
+    journal, tally, kept = Journal(flags.out, key, len(job.model.mean_shape)), Tally(), []
+    # A history is not in the journal, and a rule of the user's may have changed unseen.
+    resumes = leads() and not flags.history and ":" not in flags.rule
+    done = int(from_leader(b"%d" % (journal.resume(job.tracks) if resumes else 0)))
+    for record in journal if done and leads() else ():
+        tally.count(record)
+    for part in _remaining(flags, job, journal, done):
+        if leads():
+            names = objects.names[done : done + len(part.shapes)]
+            journal.append(tally.counted(part.records(names)), fresh=not done)
+        done += len(part.shapes)
+        kept += [part] * bool(flags.history)
+    if not leads():
+        return
+    if set(tally.statuses) == {"unreadable"}:
+        journal.remove()
+        raise InputError(f"No image in {flags.images} could be read.")
+    points = job.model.about.point_names
+    write_records(flags.out, objects, journal, tally.columns, flags.format, points, job.specimens)
+    if kept and (history := concatenated(kept).history):
+        with atomic_write(flags.history) as file:
+            np.savez(file, images=objects.names, **history._asdict())
+    journal.remove()
+    tally.announce(flags.out)
+
+
+def _checked_job(flags: Namespace) -> _Job:
     mistakes, starts, specimens, model = Mistakes(), None, [], None
     outputs = Outputs([flags.model, flags.boxes, flags.initial, flags.specimens], flags.overwrite)
     with mistakes.noted():
@@ -60,52 +104,30 @@ def fit(flags: Namespace) -> None:
 
     initial = stacked(in_order(starts, model.about.point_names)) if starts else None
     if flags.track:
-        objects, boxes, initial = _frames(flags, objects, initial)
+        frames, rows = _frames(flags, objects)
     elif format_of(flags.out, flags.format) == "tps":
         rows = in_specimens_order(objects, specimens)
-        objects, initial = objects.chosen(rows), initial if initial is None else initial[rows]
-    tracks = objects.names.count(objects.names[0]) if flags.track else 1
+    else:
+        return _Job(model, algorithm, objects, objects.boxes, initial, specimens)
+    objects, initial = objects.chosen(rows), None if initial is None else initial[rows]
+    job = _Job(model, algorithm, objects, objects.boxes, initial, specimens)
+    return job._replace(objects=frames, tracks=len(rows)) if flags.track else job
 
-    settings = [getattr(flags, name) for name in _SETTINGS]
-    given = (objects.names, objects.images, boxes if flags.track else objects.boxes, initial)
-    journal = Journal(flags.out, fingerprint(flags.model, settings, given), len(model.mean_shape))
-    # A history is not in the journal, and a rule of the user's may have changed unseen.
-    resumes = leads() and not flags.history and ":" not in flags.rule
-    done = int(from_leader(b"%d" % (journal.resume(tracks) if resumes else 0)))
-    options = {"algorithm": algorithm, "iterations": flags.iterations, "progress": leads()}
-    parts: Iterator[Fits] = iter(())
+
+def _remaining(flags: Namespace, job: _Job, journal: Journal, done: int) -> Iterator[Fits]:
+    model, images, boxes, initial = job.model, job.objects.images, job.boxes, job.initial
+    options = {"algorithm": job.algorithm, "iterations": flags.iterations, "progress": leads()}
     if not flags.track:
         options |= {"use": flags.use, "history": bool(flags.history), "skip": done}
-        parts = aamjax.fit_stream(model, objects.images, objects.boxes, initial=initial, **options)
-    elif done < len(objects.names):
-        if done:
-            initial = aamjax.starting_shapes(model, objects.images[:tracks], boxes, initial)
-            for row, record in enumerate(journal):
-                if record.confidence >= FOUND:
-                    initial[row % tracks] = record.points
-        parts = track_stream(model, objects.images[done::tracks], boxes, initial=initial, **options)
-
-    tally, kept = Tally(), []
-    for record in journal if done and leads() else ():
-        tally.count(record)
-    for part in parts:
-        if leads():
-            names = objects.names[done : done + len(part.shapes)]
-            journal.append(tally.counted(part.records(names)), fresh=not done)
-        done += len(part.shapes)
-        kept += [part] * bool(flags.history)
-    if not leads():
-        return
-    if set(tally.statuses) == {"unreadable"}:
-        journal.remove()
-        raise InputError(f"No image in {flags.images} could be read.")
-    point_names = model.about.point_names
-    write_records(flags.out, objects, journal, tally.columns, flags.format, point_names, specimens)
-    if kept and (history := concatenated(kept).history):
-        with atomic_write(flags.history) as file:
-            np.savez(file, images=objects.names, **history._asdict())
-    journal.remove()
-    tally.announce(flags.out)
+        return aamjax.fit_stream(model, images, boxes, initial=initial, **options)
+    if done == len(images):
+        return iter(())
+    if done:
+        initial = aamjax.starting_shapes(model, images[: job.tracks], boxes, initial)
+        for row, record in enumerate(journal):
+            if record.confidence >= FOUND:
+                initial[row % job.tracks] = record.points
+    return track_stream(model, images[done :: job.tracks], boxes, initial=initial, **options)
 
 
 def _algorithm(flags: Namespace) -> "aamjax.Algorithm":
@@ -118,18 +140,15 @@ def _algorithm(flags: Namespace) -> "aamjax.Algorithm":
     )
 
 
-def _frames(
-    flags: Namespace, started: Objects, initial: np.ndarray | None
-) -> tuple[Objects, np.ndarray | None, np.ndarray | None]:
-    """Every frame once for each object of the first, and those objects' boxes or shapes."""
+def _frames(flags: Namespace, started: Objects) -> tuple[Objects, list[int]]:
+    """Every frame once for each object of the first, and those objects' rows."""
     from natsort import natsorted, ns  # Only tracking needs it.
 
     frames = natsorted(ImageFolder(flags.images).index.names, alg=ns.PATH | ns.IGNORECASE)
     rows = [row for row, name in enumerate(started.names) if name == frames[0]]
     if not rows:
         raise InputError(f"The first frame, {frames[0]}, needs a box or a starting shape.")
-    if len(rows) < len(started.names) and (initial is not None or started.boxes is not None):
+    if len(rows) < len(started.names) and (flags.initial or started.boxes is not None):
         _log.info("Tracking starts from %s. Later frames' boxes or shapes are not used.", frames[0])
     names = [name for name in frames for _ in rows]
-    objects = Objects(names, [flags.images / name for name in names], None)
-    return objects, started.chosen(rows).boxes, None if initial is None else initial[rows]
+    return Objects(names, [flags.images / name for name in names], None), rows

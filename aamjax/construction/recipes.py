@@ -12,6 +12,7 @@ from aamjax.construction.stages import (
     RegressionPlan,
     Repeat,
     Spread,
+    Step,
 )
 from aamjax.errors import InputError
 from aamjax.features import (
@@ -59,7 +60,7 @@ def _preset(
         (_MEDIUM, 10, 6),
         (_MEDIUM, 25, 15),
     ]
-    one_pass = (
+    one_pass: tuple[Step, ...] = (
         Spread(),
         Regress(rescue),
         *(Align(replace(level, prior_weight=60), rounds=1) for level in refinements),
@@ -152,9 +153,9 @@ def paper(
         *(Align(level, 1, halves=(0, 1)) for level in levels),
     )
     discriminative = Regress(cascade, halves=(1, 0), keep=keep, by_cost=True, search=False)
-    stages = (*generative, *(discriminative, *generative) * (iterations - 1))
+    again: tuple[Step, ...] = (discriminative, *generative)
     return Recipe(
-        stages,
+        (*generative, *again * (iterations - 1)),
         cascade,
         levels,
         linear=True,

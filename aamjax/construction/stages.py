@@ -8,9 +8,6 @@ from aamjax.errors import InputError
 from aamjax.features import Feature, colour
 from aamjax.frame import View, seen_through
 
-_DETAIL = 1.4  # A crop may be this much larger than the picture that it is cut from.
-_CACHE_BYTES = 16 * 10**9
-
 
 @dataclass(frozen=True)
 class LevelPlan:
@@ -211,37 +208,6 @@ class Recipe:
     def round_levels(self) -> list[LevelPlan]:
         """The levels that the stages learn."""
         return [step.level for step in self.steps if isinstance(step, Align | Anchor)]
-
-    def sized_for(self, pixels: float, objects: int) -> "Recipe":
-        """The recipe for so many objects, which are typically this large in their images."""
-        if self.finest is None:
-            return self
-        resolution = self.resolution
-        while (
-            2 * resolution <= min(self.finest, _DETAIL * pixels)
-            and objects * (4 * resolution) ** 2 <= _CACHE_BYTES
-        ):
-            resolution *= 2
-        detail = max(min(pixels, resolution), self.resolution)
-
-        def seen(parts: tuple) -> tuple:
-            parts = tuple(x for x in parts if getattr(x, "stages", None) != ())
-            views = [getattr(getattr(x, "level", x), "view", None) for x in parts]
-            pairs = zip(parts, views, strict=True)
-            return tuple(
-                x for x, view in pairs if not view or view.resolution <= self.enlargement * detail
-            )
-
-        def weighed(part: Any) -> Any:
-            if isinstance(part, Repeat | Recipe):
-                part = replace(part, stages=seen(part.stages))
-            if isinstance(part, Recipe):
-                part = replace(part, levels=seen(part.levels) or part.levels)
-            if not isinstance(part, LevelPlan):
-                return part
-            return replace(part, blend=part.blend * min(round(detail / part.view.resolution, 1), 1))
-
-        return replace(self.mapped(weighed), resolution=resolution)
 
     def mapped(self, change: Callable[[Any], Any]) -> "Recipe":
         """The recipe with every stage, `LevelPlan` and `CascadePlan` passed through a function."""

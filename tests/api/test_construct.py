@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import aamjax
 from aamjax.api.supervision import supervise
 from aamjax.api.survey import survey
+from aamjax.construction.sizing import sized_for
 from tests.helpers import SMALL, error
 
 
@@ -99,10 +100,10 @@ def test_rounds_stop_when_they_stop_helping_so_more_change_nothing(fish, new_fis
 
 
 def test_sizes_follow_the_images():
-    small, large = (aamjax.recipes.ACCURATE.sized_for(pixels, 100) for pixels in (60, 900))
+    small, large = (sized_for(aamjax.recipes.ACCURATE, pixels, 100) for pixels in (60, 900))
     assert small.resolution < large.resolution
     assert small.levels[-1].blend < large.levels[-1].blend
-    assert aamjax.recipes.ACCURATE.sized_for(900, 10**6).resolution == small.resolution
+    assert sized_for(aamjax.recipes.ACCURATE, 900, 10**6).resolution == small.resolution
 
 
 @pytest.mark.parametrize("points", [3, 200])

@@ -39,6 +39,7 @@ def test_tps_in_gives_tps_out_in_its_order_with_its_ids_and_scales(run, folder):
     ]
     aamjax.write_annotations(folder / "tps/few.tps", records)
     (folder / "tps" / records[1].name).write_bytes(b"")
+    (folder / "tps" / records[5].name).unlink()
     run("construct --images tps --labelled tps/few.tps --out tps.aam --fitted tps/out.tps")
     found = aamjax.read_annotations(folder / "tps/out.tps").records
     assert [(x.name, x.id, x.scale) for x in found] == [(x.name, x.id, x.scale) for x in records]
@@ -125,7 +126,10 @@ def test_construct_continues_to_the_same_result_and_only_from_its_own_inputs(
             tempfile, "TemporaryFile", lambda: (_ for _ in ()).throw(OSError(errno.ENOSPC, ""))
         )
         assert "disk is too full for the crops" in run(line.format("resumed"), 1).err
-    assert "after 7 rounds" in run(line.format("resumed")).err
+    with monkeypatch.context() as patch:
+        interrupt_after(patch, aamjax, "save_model", 1)
+        assert "after 7 rounds" in run(line.format("resumed"), 130).err
+    assert "after 9 rounds" in run(line.format("resumed")).err
     assert "not of these inputs" in run(line.format("other")).err
     for name in ("resumed", "other"):
         assert (folder / f"{name}.aam").read_bytes() == (folder / "whole.aam").read_bytes()

@@ -28,10 +28,11 @@ def test_a_model_comes_back_whole(model, saved):
     assert {Path(name).suffix for name in zipfile.ZipFile(saved).namelist()} == {".json", ".npy"}
 
 
-def test_a_file_of_format_1_still_gives_its_landmarks():
+@pytest.mark.parametrize("name", ["format1", "format2"])
+def test_a_file_of_each_format_still_gives_its_landmarks(name):
     """The model was trained on generated fish. Never make it again: migrate it."""
-    expected = aamjax.read_labelled(DATA / "format1.csv")
-    fits = aamjax.fit(aamjax.load_model(DATA / "format1.aam"), expected.images, expected.boxes)
+    expected = aamjax.read_labelled(DATA / f"{name}.csv")
+    fits = aamjax.fit(aamjax.load_model(DATA / f"{name}.aam"), expected.images, expected.boxes)
     assert_allclose(fits.shapes, expected.shapes, atol=0.2)
 
 
