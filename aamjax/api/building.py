@@ -78,7 +78,7 @@ class _Cut(NamedTuple):
 
 def build(job: Job, surveyed: Survey) -> Construction:
     """Run the job's recipe, from its checkpoint if there is one."""
-    known, count, symmetry = job.known, job.given, surveyed.symmetry
+    known, count = job.known, job.given
     shapes = surveyed.starts(known)
     shapes[known.rows] = surveyed.examples[: len(known.rows)]
     recipe = sized_for(job.recipe, float(np.median(size(shapes))), len(shapes))
@@ -117,7 +117,7 @@ def build(job: Job, surveyed: Survey) -> Construction:
         surveyed.placement,
         known.uses_boxes,
         _TURN_BELOW * recipe.either_way,
-        symmetry is not None,
+        surveyed.symmetric,
     )
     example_of = np.zeros(len(shapes), int)
     example_of[known.rows] = np.arange(len(known.rows))

@@ -138,7 +138,7 @@ def _ways_found(built: Construction, known: Supervision, surveyed: Survey) -> np
             rows, lambda x: ([known.images[row] for row in x.tolist()], starts[x], known.boxes[x])
         )
         if not surveyed.mixed and np.count_nonzero(flips) <= max(_MANY * len(fits.shapes), 2):
-            flips = flips * (again.confidence > _SURE)
+            flips = flips * (again.confidence > _SURE) * (fits.confidence[rows] < model.turn_below)
         for old, new in zip(*map(jax.tree.leaves, (fits, again)), strict=True):
             old[rows[flips > 0]] = new[flips > 0]
         ways[rows] ^= flips

@@ -35,6 +35,7 @@ from aamjax.symmetry import Symmetry, find_symmetry, mirrored
 
 _log = logging.getLogger("aamjax")
 _SAMPLE = 300
+_ENOUGH_LABELS = 500  # Mirror images then add nothing, and blur what is lopsided in the labelling.
 _UNSURE = 0.85
 
 
@@ -44,7 +45,8 @@ class Survey(NamedTuple):
     Attributes:
         shape_model: With all of its modes.
         examples: The shapes that it is made from, with any gaps filled in.
-        symmetry: If the object has one.
+        symmetric: Whether the object is its own mirror image.
+        symmetry: That symmetry, if mirror images are to be learned from.
         placement: Where the mean shape sits in a box.
         origin: Whether that was given, learned or estimated.
         ways: How each object faces: an index into `placement.FLIPS`.
@@ -53,6 +55,7 @@ class Survey(NamedTuple):
 
     shape_model: ShapeModel
     examples: np.ndarray
+    symmetric: bool
     symmetry: Symmetry | None
     placement: Placement
     origin: str
@@ -80,7 +83,7 @@ def survey(known: Supervision, recipe: Recipe, seed: int) -> Survey:
     boxed = np.flatnonzero(~np.isnan(known.boxes[:, 0]))
     sample = np.union1d(_some(boxed), _some(np.intersect1d(boxed, known.rows)))
 
-    symmetry = find_symmetry(mean) if recipe.mirror else None
+    symmetry = find_symmetry(mean) if recipe.mirror or recipe.either_way else None
     if symmetry or (recipe.either_way and (ways < 0).any()):
         described = _described(known, sample)
         template = facing.common_template(described, ways[sample])
@@ -107,13 +110,14 @@ def survey(known: Supervision, recipe: Recipe, seed: int) -> Survey:
         shape_model = modes_about(mean, examples, recipe.smooth)
     edges = ",".join(f"{edge:.3f}" for edge in placement)
     _log.info("The shapes' placement in their boxes was %s: %s.", origin, edges)
-    if symmetry := symmetry and find_symmetry(mean):
+    symmetric, learns = symmetry is not None, recipe.mirror and len(known.rows) < _ENOUGH_LABELS
+    if symmetry := find_symmetry(mean) if symmetric and learns else None:
         _log.info("The object is symmetric, so mirror images are learned from too.")
         shape_model = model_of(examples, symmetry.mean, symmetry, recipe)
     if recipe.linear:
         shape_model = replace(shape_model, linear_size=recipe.resolution)
     mixed = recipe.either_way and bool(given.any())
-    return Survey(shape_model, examples, symmetry, placement, origin, ways, mixed)
+    return Survey(shape_model, examples, symmetric, symmetry, placement, origin, ways, mixed)
 
 
 def model_of(

@@ -73,7 +73,9 @@ def test_mirror_images_make_the_model_even_unless_they_are_turned_off_or_the_pic
     partners = find_symmetry(model.mean_shape).partners
     assert not found.mirrored.any()
     assert error(found.shapes[:, partners], both.shapes) < 0.02
-    assert not aamjax.train(*data, recipe=SMALL).symmetric
+    plain = aamjax.train(*data, recipe=dataclasses.replace(TURNING, mirror=False))
+    assert plain.symmetric  # Or a doubtful fit could come back with left and right swapped.
+    assert not np.allclose(plain.mean_shape, model.mean_shape, atol=1e-4)
     assert not aamjax.train(*masks(20, 0, marked=True), recipe=TURNING).symmetric
 
 
