@@ -45,10 +45,10 @@ def with_statuses(landmarks: Path, records: list[Record]) -> list[Record]:
         known.setdefault(row.cells["checksum"], []).append(row)
 
     def completed(record: Record) -> Record:
-        if not (rows := known.get(_checksum(record))):
+        rows = known.get(_checksum(record), [])
+        stem = without_suffix(record.name) if len(records) > 1 else ""  # A lone .pts has any name.
+        if not (row := next((x for x in rows if without_suffix(x.image()).endswith(stem)), None)):
             return record
-        stem = without_suffix(record.name)
-        row = next((x for x in rows if without_suffix(x.image()).endswith(stem)), rows[0])
         rows.remove(row)
         return record._replace(
             name=row.image(),
