@@ -131,7 +131,8 @@ def _ways_found(built: Construction, known: Supervision, surveyed: Survey) -> np
     model, fits, ways = built.model, built.fits, surveyed.ways.copy()
     below = _ALWAYS if surveyed.mixed else _SURE
     rows = np.flatnonzero((fits.confidence < below) & (fits.status == "ok"))
-    if model.turn_below and len(rows):
+    # A symmetric object could only be upside down, which a poor model suspects far too often.
+    if model.turn_below and len(rows) and (surveyed.mixed or not model.symmetric):
         starts = surveyed.starts(known)
         fitting = Fitting(model, make_fitter(model, Algorithm()), batch_size(), _ALWAYS)
         again, flips = fitting.shared(

@@ -33,7 +33,8 @@ def sized_for(recipe: Recipe, pixels: float, objects: int) -> Recipe:
         if isinstance(part, LevelPlan):
             return replace(part, blend=part.blend * min(round(detail / part.view.resolution, 1), 1))
         if isinstance(part, Repeat | Recipe):
-            return replace(part, stages=tuple(x for x in part.stages if useful(x)))
+            kept: Any = tuple(filter(useful, part.stages))
+            return replace(part, stages=kept)
         return part
 
     recipe = recipe.mapped(changed)
