@@ -34,11 +34,13 @@ def followed(sets: data.Data, recipe: aamjax.Recipe) -> dict[str, Any]:
         aamjax.starting_shapes(model, train.images, train.boxes),
         *seen[-len(model.about.rounds) :],
     ]
-    rows = np.flatnonzero(abs(steps[1] - steps[0]).max((1, 2)) > 1e-2)
+    rows = data.first_half(
+        [(x.kind, y) for x, y in zip(model.about.rounds, steps[1:], strict=True)]
+    )
     rounds = [
         (done, after[rows])
         for done, before, after in zip(model.about.rounds, steps, steps[1:], strict=False)
-        if abs(after - before)[rows].max() > 1e-2
+        if abs(after - before)[rows].max() > 1e-3
     ]
     stages = {"From the boxes": steps[0][rows]}
     groups = itertools.groupby(rounds, lambda each: each[0].kind == "discriminative")

@@ -1,5 +1,6 @@
 """The example shapes, training images and test sets that the accuracy experiments run on."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -100,6 +101,14 @@ def constructed(train: Labelled, prior: Labelled, **options: object) -> aamjax.C
         shape_boxes=prior.boxes,
         **options,  # type: ignore
     )
+
+
+def first_half(rounds: Sequence[tuple[str, np.ndarray]]) -> np.ndarray:
+    """The rows that the first cascade moves, among observed rounds; all, if there is none."""
+    for (_, before), (kind, after) in itertools.pairwise(rounds):
+        if kind == "discriminative":
+            return np.flatnonzero((after != before).any((1, 2)))
+    return np.arange(len(rounds[0][1]))
 
 
 def errors_on(model: aamjax.Model, test: Labelled, **options: object) -> np.ndarray:

@@ -23,26 +23,25 @@ _CANDIDATES = flags.DEFINE_list(
     "candidates", "shape_prior,fewer_eigenvectors,folds,cascade_on_patches", "Changes to try."
 )
 flags.register_validator(_CANDIDATES, set(list(CHANGES)[:9]).issuperset, "Unknown change.")
-_COUNTS = flags.DEFINE_list("counts", "100,300,700", "Smaller numbers of images.")
+_COUNTS = flags.DEFINE_list("counts", "100,400", "Smaller numbers of images.")
 
 
 def experiment(out: Path) -> dict[str, Any]:
     sets, runs, quick = data.load(), common.Runs(out), common.QUICK.value
 
     def errors(recipe: aamjax.Recipe, count: int) -> list[float]:
-        """Before and after, on the images that the first round moves: the paper's first half."""
+        """Before and after, on the paper's first half; with folds, on all images."""
         train = data.some(sets.train, count)
-        first: list[np.ndarray] = []
+        seen: list[tuple[str, np.ndarray]] = []
 
         def observe(kind: str, shapes: np.ndarray) -> None:
-            if not first:
-                first.append(shapes)
+            seen.append((kind, shapes))
 
         built = data.constructed(
             train, sets.prior, recipe=recipe, seed=common.SEED.value, observe=observe
         )
         starts = aamjax.starting_shapes(built.model, train.images, train.boxes)
-        moved = abs(first[0] - starts).max((1, 2)) > 1e-2
+        moved = data.first_half(seen)
         return [
             aamjax.evaluate(x[moved], train.shapes[moved]).mean for x in (starts, built.fits.shapes)
         ]

@@ -148,9 +148,9 @@ def test_the_papers_recipe_alternates_between_fixed_halves(fish, new_fish):
     model = build(fish, new_fish, recipe=recipe, observe=lambda *round: seen.append(round)).model
     kinds, shapes = zip(*seen, strict=True)
     moved = abs(np.diff(shapes, axis=0)).max((2, 3)) > 0
-    assert [kind[0] for kind in kinds] == list("ggdgg")
-    assert moved[0].sum() == moved[1].sum() == 32
-    assert not (moved[0] & moved[1]).any()
+    assert [kind[0] for kind in kinds] == list("ggggdgggg")
+    assert moved[1].sum() == moved[3].sum() == 32  # The second half's fit, and then the cascade.
+    assert not (moved[1] & moved[3]).any()
     assert np.linalg.matrix_rank(model.cascade[0].weights[0]) > 4
 
 
