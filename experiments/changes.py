@@ -94,7 +94,8 @@ def _passes(*steps: Any) -> Change:
 
 def _fine_level(recipe: Recipe) -> Recipe:
     recipe = _passes(_RESCUE, _OUTLINE, _PATCHES, _EDGES)(recipe)
-    return replace(recipe, levels=recipes.DEFAULT.levels, finest=recipes.DEFAULT.finest)
+    fields = ("levels", "finest", "enlargement")
+    return replace(recipe, **{name: getattr(recipes.DEFAULT, name) for name in fields})
 
 
 CHANGES: dict[str, Change] = {
