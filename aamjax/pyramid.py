@@ -5,7 +5,7 @@ from jax import Array, lax
 
 from aamjax.numerics import Tensor, pytree, stack, static, stored, take
 
-OCTAVES = 5
+OCTAVES = 4
 
 
 @pytree
@@ -30,7 +30,7 @@ class Pyramid:
 
 
 def build_pyramid(image: Tensor, window: Tensor | None = None) -> Pyramid:
-    """Halve a uint8 (channels, height, width) image repeatedly; its sides are multiples of 16.
+    """Halve a uint8 (channels, height, width) image repeatedly; its sides are multiples of 8.
 
     Under `jit`, levels that no frame reads cost nothing.
     """
