@@ -64,5 +64,5 @@ def test_a_feature_of_the_wrong_layout_is_refused(shape_model):
 def test_patches_keep_their_size_in_pixels_under_another_feature():
     default = aamjax.recipes.DEFAULT
     changed = default.with_feature(features.colour)
-    assert (default.levels[-1].view.cells, changed.levels[-1].view.cells) == (8, 16)
+    assert (default.levels[-2].view.cells, changed.levels[-2].view.cells) == (8, 16)
     assert changed.colour

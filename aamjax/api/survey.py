@@ -50,7 +50,7 @@ class Survey(NamedTuple):
         placement: Where the mean shape sits in a box.
         origin: Whether that was given, learned or estimated.
         ways: How each object faces: an index into `placement.FLIPS`.
-        mixed: Whether the examples face more than one way.
+        mixed: Whether the labelled objects face more than one way.
     """
 
     shape_model: ShapeModel
@@ -116,7 +116,8 @@ def survey(known: Supervision, recipe: Recipe, seed: int) -> Survey:
         shape_model = model_of(examples, symmetry.mean, symmetry, recipe)
     if recipe.linear:
         shape_model = replace(shape_model, linear_size=recipe.resolution)
-    mixed = recipe.either_way and bool(given.any())
+    # Bare shapes that face the other way, or one such label, say nothing sure about the images.
+    mixed = recipe.either_way and np.count_nonzero(ways[known.rows]) > 1
     return Survey(shape_model, examples, symmetric, symmetry, placement, origin, ways, mixed)
 
 

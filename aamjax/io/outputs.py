@@ -31,19 +31,8 @@ class Outputs:
             return
         if path.is_dir() and suffix not in ONE_SHAPE:
             raise InputError(f"{path} is a folder. Give a file's name.")
-        for other in self._taken:
-            same = other == path.resolve() or (other.exists() and _same_file(other, path))
-            within = path.exists() and path.resolve().is_relative_to(other) and suffix in ONE_SHAPE
-            if (
-                same
-                or within
-                or (
-                    path.is_dir()
-                    and other.is_relative_to(path.resolve())
-                    and other.suffix.lower() == suffix
-                )
-            ):
-                raise InputError(f"{path} names an input or another output. Choose a new name.")
+        if any(_overlap(path.resolve(), other, suffix) for other in self._taken):
+            raise InputError(f"{path} names an input or another output. Choose a new name.")
         if path.suffix.lower() in _KNOWN - {suffix}:
             raise InputError(f"{path} would be written as {suffix}. Give it that suffix.")
         if path.is_file() and not os.access(path, os.W_OK):
@@ -108,5 +97,9 @@ def _holds_labels(path: Path, again: Sequence[Record]) -> bool:
         return True
 
 
-def _same_file(first: Path, second: Path) -> bool:
-    return second.exists() and first.samefile(second)
+def _overlap(path: Path, other: Path, suffix: str) -> bool:
+    """The same file; or, for formats with a file for each shape, one within the other's folder."""
+    if not (path.exists() and other.exists()):
+        return path == other
+    holds = other.is_relative_to(path) and other.suffix.lower() == suffix
+    return path.samefile(other) or (suffix in ONE_SHAPE and (holds or path.is_relative_to(other)))
