@@ -76,7 +76,7 @@ def joined(values: T, rows: np.ndarray, count: int) -> T:
         whole[rows] = leaf
         return total(whole.view(np.uint8)).view(leaf.dtype)  # As bytes, any type is summed exactly.
 
-    return jax.tree.map(join, values)
+    return values if jax.process_count() == 1 else jax.tree.map(join, values)
 
 
 def from_leader(content: bytes) -> bytes:

@@ -88,8 +88,10 @@ def decompose(model: ShapeModel, shape: Tensor) -> Parameters:
 def synthesise(model: ShapeModel, parameters: Parameters) -> Array:
     """The shape that has these parameters."""
     turn, centre, weights = parameters
-    deformation = turned(_deformation(model, weights), _unit(model, turn))
-    return turned(model.mean, turn) + deformation + centre
+    deformation = _deformation(model, weights)
+    if model.linear_size is None:
+        return turned(model.mean + deformation, turn) + centre
+    return turned(model.mean, turn) + model.linear_size * deformation + centre
 
 
 def add(model: ShapeModel, parameters: Parameters, increment: Tensor) -> Parameters:
