@@ -117,7 +117,7 @@ def survey(known: Supervision, recipe: Recipe, seed: int) -> Survey:
     if recipe.linear:
         shape_model = replace(shape_model, linear_size=recipe.resolution)
     # Bare shapes that face the other way, or one such label, say nothing sure about the images.
-    mixed = recipe.either_way and np.count_nonzero(ways[known.rows]) > 1
+    mixed = recipe.either_way and bool(np.count_nonzero(ways[known.rows]) > 1)
     return Survey(shape_model, examples, symmetric, symmetry, placement, origin, ways, mixed)
 
 
