@@ -6,15 +6,14 @@ share only, and `total` joins what the processes found.
 
 import functools
 import math
-import os
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
-import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from aamjax.errors import ClusterError, InputError
+from aamjax.limits import cores, free_memory
 
 T = TypeVar("T")
 
@@ -102,11 +101,7 @@ def sharded(tree: T) -> T:
     return jax.device_put(tree, NamedSharding(mesh(), PartitionSpec(AXIS)))
 
 
-def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
+@functools.cache
 def workers() -> int:
     """How many batches are under way at once: one for each core, and a spare one."""
     return min(cores(), 16) + 1
@@ -121,7 +116,7 @@ def batch_size() -> int:
     """
     device = jax.local_devices()[0]
     if device.platform == "cpu":
-        wanted, memory = 32, psutil.virtual_memory().available / mesh().size / workers()
+        wanted, memory = 32, free_memory() / mesh().size / workers()
     else:  # A GPU runs one program at a time.
         wanted, memory = 512, (device.memory_stats() or {}).get("bytes_limit", math.inf) / 2
     return 2 ** int(math.log2(max(min(wanted, memory / _BYTES_AN_IMAGE), 2))) * mesh().size

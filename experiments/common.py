@@ -15,9 +15,9 @@ from absl import app, flags, logging
 
 import aamjax
 from aamjax.cli.cache import use_compilation_cache
-from aamjax.devices import cores
 from aamjax.io.files import atomic_text
 from aamjax.io.fingerprint import fingerprint
+from aamjax.limits import cores
 
 DATA = flags.DEFINE_string("data", None, "A folder of real data. Without it, data is generated.")
 OUT = flags.DEFINE_string("out", "out", "The folder for the figures and results.json.")

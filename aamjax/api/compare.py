@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from aamjax.api.fit import fit
 from aamjax.batching import Batched, in_threads
 from aamjax.checks import as_shapes
-from aamjax.devices import batch_size, cores
+from aamjax.devices import batch_size
 from aamjax.fitting import rules as built_in
 from aamjax.fitting.algorithm import Algorithm
 from aamjax.fitting.loop import fit_level
@@ -24,6 +24,7 @@ from aamjax.fitting.rules import StepRule
 from aamjax.fitting.variants import SIMULTANEOUS
 from aamjax.io.crops import cut_crops
 from aamjax.io.images import ImageSource
+from aamjax.limits import cores
 from aamjax.metrics import failure_rate, point_errors
 from aamjax.model import Model
 from aamjax.placement import to_crop
