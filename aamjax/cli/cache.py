@@ -2,11 +2,16 @@
 
 import contextlib
 import os
+import re
+import warnings
+from pathlib import Path
+from typing import Any
 
 import jax
 import platformdirs
 
 _MOST_BYTES = 10**9
+_DAMAGED = re.compile(r"Error reading persistent compilation cache entry for '(\w+)'")
 
 
 def use_compilation_cache() -> None:
@@ -18,3 +23,27 @@ def use_compilation_cache() -> None:
                 jax.config.update("jax_compilation_cache_dir", folder)
                 jax.config.update("jax_compilation_cache_max_size", _MOST_BYTES)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+    if cache := jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        heal(Path(cache), bounded=jax.config.jax_compilation_cache_max_size > 0)  # type: ignore[attr-defined]
+
+
+def heal(folder: Path, bounded: bool) -> None:
+    """Remove what an interruption left half-written, which JAX warns of but never replaces."""
+    with contextlib.suppress(OSError):
+        names = set(os.listdir(folder)) if bounded else set()
+        # JAX writes an entry's time last, and a bounded cache takes nothing more until it is there.
+        for name in names:
+            if name.endswith("-cache") and name.removesuffix("cache") + "atime" not in names:
+                (folder / name).unlink()
+    show = getattr(warnings.showwarning, "usual", warnings.showwarning)
+
+    def healing(message: Warning | str, *arguments: Any, **options: Any) -> None:
+        if match := _DAMAGED.match(str(message)):
+            with contextlib.suppress(OSError):
+                for path in folder.glob(f"{match[1]}-*"):
+                    path.unlink()
+        else:
+            show(message, *arguments, **options)
+
+    healing.usual = show  # type: ignore[attr-defined]
+    warnings.showwarning = healing
