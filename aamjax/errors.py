@@ -1,7 +1,10 @@
 """The errors that users meet."""
 
 import contextlib
+import logging
 from collections.abc import Iterator
+
+_log = logging.getLogger("aamjax")
 
 
 class InputError(ValueError):
@@ -18,6 +21,12 @@ class Mistakes:
     def __init__(self) -> None:
         self._messages: dict[str, None] = {}
 
+    def __len__(self) -> int:
+        return len(self._messages)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._messages)
+
     def add(self, message: str) -> None:
         self._messages.update(dict.fromkeys(message.splitlines()))
 
@@ -31,7 +40,15 @@ class Mistakes:
 
     def check(self, most: int = 10) -> None:
         """Raise one error with a line for each mistake, if there are any."""
-        lines = list(self._messages)
-        if lines:
-            more = [f"There are {len(lines) - most} more mistakes."] * (len(lines) > most)
-            raise InputError("\n".join(lines[:most] + more))
+        if self._messages:
+            more = [f"There are {len(self) - most} more mistakes."] * (len(self) > most)
+            raise InputError("\n".join([*self._messages][:most] + more))
+
+    def left_out(self, usable: int, most: int = 100) -> None:
+        """Name the records that are left out. It is an error only if none is ``usable``."""
+        if not usable:
+            self.check()
+        for message in [*self._messages][:most]:
+            _log.warning("Left out: %s", message)
+        if len(self) > most:
+            _log.warning("Left out: %d more.", len(self) - most)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from aamjax.checks import as_shapes
 from aamjax.errors import InputError
+from aamjax.io.records import FAILED
 from aamjax.procrustes import learn_shape_model, poses, size, to_complex
 
 THRESHOLDS = (0.02, 0.03, 0.04, 0.05)
@@ -19,12 +20,14 @@ class Evaluation(NamedTuple):
     """A summary of `point_errors`.
 
     Attributes:
-        count: The number of shapes that were scored.
+        count: The number of shapes that have an error.
         mean: Their mean error.
         median: Their median error.
-        within: For some errors, the share of the shapes at or below it.
-        unfitted: The number of shapes that had no coordinates, and so no error.
-        errors: Each shape's error; NaN for those.
+        within: For some errors, the share of all the shapes at or below it.
+        unfitted: The number of failed fits, which have no error and are within none.
+        errors: Each shape's error; NaN for those, and where the truth has no chosen point.
+        auc: `area_under_curve`, with failed fits.
+        failure_rate: `failure_rate`, with failed fits.
     """
 
     count: int  # type: ignore[assignment]
@@ -33,6 +36,8 @@ class Evaluation(NamedTuple):
     within: dict[float, float]
     unfitted: int
     errors: np.ndarray
+    auc: float
+    failure_rate: float
 
 
 class Consensus(NamedTuple):
@@ -96,18 +101,26 @@ def evaluate(
     truth: ArrayLike,
     points: Sequence[int] | None = None,
     normalise: Sequence[int] | None = None,
+    status: ArrayLike = "ok",
 ) -> Evaluation:
-    """Score fitted shapes against true ones. Both are (objects, points, 2)."""
+    """Score fitted shapes against true ones. Both are (objects, points, 2).
+
+    A fit has failed outright if it lacks coordinates, or if its ``status`` from `Fits` says so.
+    """
     truth, fitted = as_shapes(truth, "truth"), np.asarray(fitted, float)
     if fitted.shape != truth.shape:
         raise InputError(f"The fits are shaped {fitted.shape}, but the truth {truth.shape}.")
-    errors = point_errors(fitted, truth, points, normalise)
-    scored = errors[~np.isnan(errors)]
-    if not len(scored):
-        raise InputError("No fit has all its coordinates, so there is nothing to score.")
-    within = {limit: float(np.mean(scored <= limit)) for limit in THRESHOLDS}
-    mean, median = float(scored.mean()), float(np.median(scored))
-    return Evaluation(len(scored), mean, median, within, len(errors) - len(scored), errors)
+    errors = np.where(
+        np.isin(status, FAILED), np.nan, point_errors(fitted, truth, points, normalise)
+    )
+    rated = errors[~np.isnan(point_errors(truth, truth, points, normalise))]
+    if not len(rated):
+        raise InputError("No true shape has the chosen points, so there is nothing to score.")
+    scored = rated[~np.isnan(rated)]
+    mean, median = (float(x(scored)) if len(scored) else np.nan for x in (np.mean, np.median))
+    within = {limit: float(cumulative(rated, limit)) for limit in THRESHOLDS}
+    rates = area_under_curve(rated), failure_rate(rated)
+    return Evaluation(len(scored), mean, median, within, len(rated) - len(scored), errors, *rates)
 
 
 def consensus(labellings: np.ndarray) -> Consensus:

@@ -23,6 +23,9 @@ from tests.helpers import SMALL
 aamjax.recipes.PRESETS["default"] = SMALL
 if os.environ.get("DIES"):
     checkpoint.Checkpoint.save = lambda *_: os.kill(os.getpid(), 9)
+if size := int(os.environ.get("BATCH", 0)):
+    from aamjax.api import fit
+    fit.batch_size, fit._BATCHES_A_PART = lambda: size, 1
 opened, decode = set(), images._opened
 images._opened = lambda path: opened.add(path) or decode(path)
 status = main(sys.argv[1:])
@@ -99,6 +102,15 @@ def test_two_processes_each_read_their_share_and_reach_the_error_of_one(job, tmp
     assert "seen 30 1" in second[0]
     found = aamjax.read_landmarks(tmp_path / "f.csv").shapes
     assert error(found, truth) == pytest.approx(expected[command], rel=0.02)
+
+
+def test_machines_with_different_batches_exchange_the_same_rows(job, tmp_path):
+    folder, truth, expected = job
+    machines = zip(cluster(), ("8", "16"), strict=True)
+    ends = finish(*(start(folder, "fit", tmp_path, *flags, BATCH=size) for flags, size in machines))
+    assert [status for *_, status in ends] == [0, 0], ends
+    found = aamjax.read_landmarks(tmp_path / "f.csv").shapes
+    assert error(found, truth) == pytest.approx(expected["fit"], rel=0.02)
 
 
 @pytest.mark.parametrize("victim", [0, 1])

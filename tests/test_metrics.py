@@ -23,6 +23,8 @@ def test_missing_and_unchosen_points_do_not_count():
 def test_fits_without_coordinates_are_counted_apart():
     result = evaluate(np.concatenate([TRUTH, TRUTH * np.nan]), np.concatenate([TRUTH, TRUTH]))
     assert (result.count, result.unfitted) == (1, 1)
+    assert (result.failure_rate, result.auc, result.within[0.02]) == (0.5, 0.5, 0.5)
+    assert evaluate(TRUTH, TRUTH, status=["diverged"]).failure_rate == 1
 
 
 def test_shapes_of_different_sizes_are_refused():

@@ -1,30 +1,21 @@
 """Annotations from one format to another."""
 
-import contextlib
 import logging
-import os
-import re
 from pathlib import Path
 
 import numpy as np
 
-from aamjax.api.writing import with_image
 from aamjax.errors import InputError
-from aamjax.io.annotations import (
-    FORMATS,
-    Annotations,
-    format_of,
-    read_annotations,
-    write_annotations,
-)
-from aamjax.io.boxes import read_boxes
+from aamjax.io.annotations import Annotations
+from aamjax.io.coordinates import geometry_if_readable, in_format, upright, with_images
 from aamjax.io.datasets import boxes_of, folder_boxes
-from aamjax.io.formats.landmark_csv import optional_columns
-from aamjax.io.landmarks import counted, of_one_scheme
-from aamjax.io.names import ImageFolder, without_suffix
+from aamjax.io.files import relative_name
+from aamjax.io.formats.catalogue import FORMATS
+from aamjax.io.landmarks import Reading
+from aamjax.io.names import without_suffix
 from aamjax.io.outputs import Outputs
 from aamjax.io.records import Record
-from aamjax.io.tables import find_header
+from aamjax.io.schemes import of_one_scheme
 
 _log = logging.getLogger("aamjax")
 
@@ -36,76 +27,87 @@ def convert(
     *,
     format: str | None = None,
     y_up: bool | None = None,
+    category: str | None = None,
     overwrite: bool = False,
 ) -> int:
     """Write annotations in another format, and return how many records there are.
 
     Args:
-        source: A file, or a folder of .pts, .ljson or .asf files.
-        destination: Its suffix chooses the format. Several .pts or .ljson shapes make it a folder.
+        source: A file or a folder, as for `read_annotations`.
+        destination: Its suffix chooses the format. Several files' worth make it a folder.
         images: The images' folder, if their sizes are needed and they are not beside the source.
-        format: csv, pts, ljson, tps, dlib, coco or deeplabcut, in place of the suffix.
+        format: csv, pts, ljson, tps, dlib, coco, deeplabcut or yolo, in place of the suffix.
         y_up: Whether a CSV source counts y from the bottom edge.
+        category: The kinds of object to keep, between commas, or ``all``.
         overwrite: Replace annotations that are there already.
     """
-    destination = Path(destination)
-    name = format_of(destination, format)
-    Outputs([Path(source)], overwrite).annotations(destination, name)
-    records, beside = _read(Path(source), images, y_up)
-    if not any(
-        record.placed or (record.box and FORMATS[name].boxes) for record in records
-    ) and not (name == "tps" and records):
+    outputs = Outputs([Path(source)], overwrite)
+    output = outputs.annotations(Path(destination), format, Path(source))
+    name, holds = output.kind, FORMATS[output.kind].holds.split()
+    records, beside = Reading(images, y_up, category).records(source)
+    shown = any(x.placed or x.status or (x.box and "box" in holds) for x in records)
+    if not (shown or (name == "tps" and records)):
         raise InputError(f"{source} holds nothing that {destination} has room for.")
-    if name != "tps":
-        records = of_one_scheme([x for x in records if x.placed or not FORMATS[name].one_shape])
-    if records[0].points.shape[1] == 3 and not FORMATS[name].depth:
+    if name != "tps" and not (name == "coco" and all(record.native for record in records)):
+        records = _of_one_scheme(records, FORMATS[name].files == "shape", source)
+    if records[0].points.shape[1] == 3 and "depth" not in holds:
         raise InputError(f"{source} is 3D, which only CSV, .pts, LJSON and TPS can hold.")
-    records = counted(records, name == "tps", beside, images)
+    records = _on_images(Annotations(records, beside), images, name)
 
-    folder = ImageFolder(Path(images or beside))
-    records = [
-        _found(record, folder, images is not None, destination, name, number)
-        for number, record in enumerate(records)
-    ]
-    boxless = name in ("dlib", "coco") and not any(record.box for record in records)
-    if boxless and (boxes := folder_boxes(beside)):
+    boxless = name != "csv" and "box" in holds and not any(record.box for record in records)
+    if boxless and (boxes := folder_boxes(beside, None, category)):
         corners = zip(records, boxes_of(records, boxes).tolist(), strict=True)
         records = [x if np.isnan(box[0]) else x._replace(box=tuple(box)) for x, box in corners]
-    if not FORMATS[name].one_shape and any(without_suffix(x.name) == x.name for x in records):
+    if not FORMATS[name].files and any(
+        without_suffix(x.picture) == x.picture != "" for x in records
+    ):
         _log.warning("Some images were not found, so their names have no suffix. Give --images.")
-    if name != "tps" and any(line.startswith("CURVES") for x in records for line in x.extra):
-        _log.warning("Only TPS has room for curves, so they are left out.")
-    columns = optional_columns(records)
-    if name == "csv" and len(records[0].points):
-        columns.add("status")
-    write_annotations(destination, records, name, columns)
+    sized = name in ("coco", "dlib", "yolo")
+    records = [
+        in_format(x, geometry_if_readable(x) if sized else None, name, output.path) for x in records
+    ]
+    with outputs.held():
+        output.write(records)
     return len(records)
 
 
-def _has_third_point(cells: list[str]) -> bool:
-    return sum(bool(re.fullmatch(r"x[\W_]*\d+", cell.lower())) for cell in cells) > 2
+def _of_one_scheme(records: list[Record], one_each: bool, source: object) -> list[Record]:
+    kept = [record for record in records if record.placed or record.status or not one_each]
+    if empty := len(records) - len(kept):
+        _log.warning("Left out: %s: %d records without landmarks.", source, empty)
+    return of_one_scheme(kept)
 
 
-def _read(source: Path, images: str | Path | None, y_up: bool | None) -> Annotations:
-    """A table without a third point is of boxes, in any of their layouts."""
-    if source.suffix.lower() == ".csv" and not find_header(source, _has_third_point):
-        with contextlib.suppress(InputError):
-            names, corners = read_boxes(source)
-            boxes = zip(names, corners.tolist(), strict=True)
-            return Annotations([Record(n, box=tuple(box)) for n, box in boxes], source.parent)
-    return read_annotations(source, images, y_up)
+def _on_images(source: Annotations, images: str | Path | None, format: str) -> list[Record]:
+    """Upright, unless they go from TPS to TPS; and under their images' own names."""
+    records = source.records
+    if format == "tps" and all(x.upward or x.points.shape[1] == 3 for x in records):
+        sought = bool(images)
+    else:
+        records = upright(source, images)
+        stems = any(without_suffix(record.picture) == record.picture for record in records)
+        sought = bool(images) or stems or format in ("tps", "coco", "dlib", "yolo", "deeplabcut")
+    if sought:
+        records = with_images(source._replace(records=records), images)[0]
+    if format == "tps" and any(
+        x.placed and not x.upward and x.points.shape[1] == 2 for x in records
+    ):
+        # With a height, counting y from the other edge is its own inverse.
+        records = upright(
+            source._replace(records=[x._replace(upward=True) for x in records]), images
+        )
+        records = [record._replace(upward=True) for record in records]
+    return [_named(record, images, format, number) for number, record in enumerate(records)]
 
 
-def _found(
-    record: Record, folder: ImageFolder, named: bool, destination: Path, format: str, number: int
-) -> Record:
-    """The record under its image's own name, if it has no whole name or the folder was named."""
+def _named(record: Record, images: str | Path | None, format: str, number: int) -> Record:
     if not record.name and format != "tps":
-        record = record._replace(name=record.id or f"specimen{number}")
-    wanted = named or without_suffix(record.name) == record.name
-    if not (found := (wanted or format in ("coco", "dlib")) and folder.find(record.name)):
+        return record._replace(name=record.id or f"specimen{number}")
+    if not record.image or record.frame is not None:
         return record
-    if named and (folder.path / found).resolve().is_relative_to(folder.path.resolve()):
-        found = Path(os.path.relpath(folder.path / found, folder.path)).as_posix()
-    sized = with_image(record._replace(name=found), folder.path / found, destination, format)
-    return sized if wanted or format == "dlib" else sized._replace(name=record.name)
+    if images and not (inside := relative_name(record.image, Path(images))).startswith("../"):
+        return record._replace(name=inside)
+    if without_suffix(record.name) == record.name:
+        parent, slash, _ = record.name.rpartition("/")
+        return record._replace(name=parent + slash + record.image.name)
+    return record

@@ -10,13 +10,14 @@ from aamjax.api.objects import Fits, judged, whole_image_boxes
 from aamjax.api.progress import progress_bar
 from aamjax.batching import Batched, in_threads
 from aamjax.checks import as_boxes, as_shapes, same_points
-from aamjax.devices import batch_size, joined, own_share
+from aamjax.devices import batch_size, from_leader, joined, own_share
 from aamjax.errors import InputError
 from aamjax.fitting.algorithm import Algorithm
 from aamjax.fitting.fitter import Fitter, Use, fit_crop, make_fitter
 from aamjax.fitting.loop import History
 from aamjax.io.crops import cut_crops, is_flat
 from aamjax.io.images import ImageSource, as_images
+from aamjax.io.video import Video
 from aamjax.model import Model
 from aamjax.placement import flipped, place, to_crop, to_image
 from aamjax.procrustes import overlaid
@@ -26,6 +27,7 @@ fit_crops = Batched(fit_crop, shared=1)
 
 _ONE_BY_ONE = 4
 _BATCHES_A_PART = 64
+_BYTES_A_PART = 256 * 10**6
 _CONVINCING = 0.9  # A face that is fitted upside down can reach 0.7.
 _LIKELY = 0.5
 
@@ -91,7 +93,11 @@ def fit_stream(
         )
 
     def parts() -> Iterator[Fits]:
-        length = _BATCHES_A_PART * batch_size() * jax.process_count()
+        batches = _BATCHES_A_PART
+        if isinstance(images, Video):  # A part's frames are held together.
+            batches = int(np.clip(_BYTES_A_PART / images[0].nbytes / batch_size(), 1, batches))
+        # Machines differ in their batches, but all must exchange the same rows.
+        length = int(from_leader(b"%d" % (batches * batch_size() * jax.process_count())))
         with progress_bar("Fitting", count - skip, progress) as bar:
             for first in range(skip, count, length):
                 rows = np.arange(first, min(first + length, count))

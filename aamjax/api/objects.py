@@ -7,7 +7,8 @@ import numpy as np
 
 from aamjax.fitting.loop import History
 from aamjax.io.images import ImageSource, UnreadableImage, image_size
-from aamjax.io.records import Record
+from aamjax.io.provenance import settled
+from aamjax.io.records import FITTED, Record
 
 
 class Fits(NamedTuple):
@@ -32,7 +33,13 @@ class Fits(NamedTuple):
         """The fits under their images' names, for `write_annotations`."""
         columns = (self.status.tolist(), self.confidence.tolist(), self.mirrored.tolist())
         return [
-            Record(name, shape, status=status, confidence=confidence, mirrored=mirrored)
+            Record(
+                name,
+                settled(shape) if status in FITTED else shape,
+                status=status,
+                confidence=confidence,
+                mirrored=mirrored,
+            )
             for name, shape, status, confidence, mirrored in zip(
                 names, self.shapes, *columns, strict=True
             )

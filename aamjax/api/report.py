@@ -4,6 +4,7 @@ import base64
 import collections
 import html
 import io
+import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -22,7 +23,10 @@ from aamjax.errors import InputError
 from aamjax.io.crops import cut_crops
 from aamjax.io.files import atomic_text
 from aamjax.io.images import ImageSource, as_images
-from aamjax.metrics import failure_rate, point_errors
+from aamjax.io.names import shared_depth
+from aamjax.io.records import FITTED
+from aamjax.io.video import Video
+from aamjax.metrics import evaluate, failure_rate
 from aamjax.model import Model
 from aamjax.placement import Crop, to_crop
 from aamjax.plots import panels
@@ -68,17 +72,18 @@ def report(
         fits: From `fit`, `track` or `construct`.
         model: Adds its facts, its modes and its construction's convergence.
         truth: Like ``fits.shapes``, with NaN where there is none. Adds errors and their curve.
-        names: The captions. By default, file names or row numbers.
+        names: The captions. By default, names within the images' common folder, or row numbers.
         progress: Show a progress bar.
     """
     shapes, count = fits.shapes, len(as_images(images))
     known = np.full_like(shapes, np.nan) if truth is None else np.asarray(truth, float)
     if len(shapes) != count or known.shape != shapes.shape or len(names or images) != count:
         raise InputError("The images, fits, names and truth must all be of the same objects.")
-    names = names or [str(n if isinstance(x, np.ndarray) else x) for n, x in enumerate(images)]
-    scored = ~np.isnan(known).all((1, 2)) & (fits.status != "labelled")
+    names = names or _captions(images)
+    scored = ~np.isnan(known).all((1, 2)) & np.isin(fits.status, ("", *FITTED))
     errors = np.full(count, np.nan)
-    errors[scored] = point_errors(shapes[scored], known[scored])
+    if scored.any():
+        errors[scored] = evaluate(shapes[scored], known[scored], status=fits.status[scored]).errors
     order = np.argsort(np.nan_to_num(fits.confidence, nan=1), kind="stable")[:MOST_PICTURES]
 
     def figure(rank: int) -> str:
@@ -97,17 +102,37 @@ def report(
     with atomic_text(Path(out)) as page, progress_bar("Drawing", len(order), progress) as bar:
         page.write(_HEAD)
         page.writelines(_summary(fits, errors[scored], model))
-        for rank, text in enumerate(in_threads(figure, range(len(order)))):
+        figures = _drawn(figure, order, isinstance(images, Video), bar.update)
+        for rank, text in enumerate(figures):
             if rank % _A_SECTION == 0:
                 last = min(rank + _A_SECTION, len(order))
                 page.write("</div></details>" * bool(rank) + f"<details{' open' * (rank == 0)}>")
                 page.write(f"<summary>{rank + 1:,} to {last:,}</summary><div class=fits>\n")
             page.write(text)
-            bar.update()
         page.write("</div></details>\n")
         if count > len(order):
             page.write(f"<p>The {count - len(order):,} most confident fits are not drawn.</p>\n")
         page.writelines(_about(model) if model else ())
+
+
+def _captions(images: Sequence[ImageSource]) -> list[str]:
+    """Names from the images' common folder on: a page that is shared shows no more of the disk."""
+    if isinstance(images, Video):
+        return [f"frame {frame}" for frame in images.frames]
+    paths = [Path(x).absolute().parts if isinstance(x, str | os.PathLike) else () for x in images]
+    shared = shared_depth(parts for parts in paths if parts)
+    return ["/".join(parts[shared:]) or str(row) for row, parts in enumerate(paths)]
+
+
+def _drawn(
+    figure: Callable[[int], str], order: np.ndarray, forwards: bool, progress: Callable[[], object]
+) -> list[str]:
+    """Each rank's figure. A video can only be read ``forwards``."""
+    ranks, figures = np.argsort(order).tolist(), [""] * len(order)
+    for rank, text in zip(ranks, (map if forwards else in_threads)(figure, ranks), strict=True):  # type: ignore[operator]
+        figures[rank] = text
+        progress()
+    return figures
 
 
 def _summary(fits: Fits, errors: np.ndarray, model: Model | None) -> Iterator[str]:

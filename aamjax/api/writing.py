@@ -1,88 +1,84 @@
 """Fits into any format, with what is known of their images and specimens."""
 
 import collections
-import contextlib
-import logging
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
+import functools
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from aamjax.io.annotations import format_of, write_annotations
-from aamjax.io.datasets import Objects, specimens_of
-from aamjax.io.formats.landmark_csv import optional_columns
-from aamjax.io.images import UnreadableImage, image_size
-from aamjax.io.records import Record
+from aamjax.api.specimens import Specimens
+from aamjax.io.coordinates import geometry_if_readable, in_format
+from aamjax.io.formats.catalogue import FORMATS
+from aamjax.io.images import Geometry, image_geometry
+from aamjax.io.objects import Objects
+from aamjax.io.records import FITTED, Record
+from aamjax.io.replacing import Output
+from aamjax.io.video import Video
 
-_log = logging.getLogger("aamjax")
+_CARRIED = ("id", "scale", "category", "extra", "notes")
+_SIZED = ("tps", "coco", "dlib", "yolo")
 
 
-def write_records(
-    path: Path,
+def write_fits(
+    output: Output,
     objects: Objects,
     fitted: Iterable[Record],
-    columns: set[str],
-    format: str | None = None,
+    specimens: Specimens,
     point_names: tuple[str, ...] = (),
-    specimens: Sequence[Record] = (),
 ) -> None:
     """Write each object's fit, one at a time, with whatever else the format can hold.
 
-    For TPS, the objects must be `in_specimens_order`. Other TPS specimens then keep their places.
+    For TPS, the objects must be in their specimens' `order`. Other TPS specimens keep their places.
     """
-    name, rows = format_of(path, format), specimens_of(objects.names, specimens)
-    columns = columns | ({"id", "scale"} & optional_columns(specimens[x] for x in rows[rows >= 0]))
-    absent = np.setdiff1d(np.arange(len(specimens)), rows).tolist()
-    absent = [row for row in absent if name == "tps" and specimens[row].upward and rows.max() >= 0]
-    if rows.max() < 0 and any(record.id or record.scale for record in specimens):
-        _log.info("The IDs and scales that were given are of other images, and are not used.")
+    name, (known, rows), holds = output.kind, specimens, FORMATS[output.kind].holds.split()
+    absent = np.setdiff1d(np.arange(len(known)), rows).tolist()
+    absent = [row for row in absent if name == "tps" and known[row].upward and rows.max() >= 0]
+    video = isinstance(objects.images, Video)
 
-    def completed(index: int, record: Record) -> Record:
-        record = record._replace(name=objects.names[index], point_names=point_names)
+    @functools.cache
+    def geometry_of(index: int) -> Geometry | None:
+        return (
+            image_geometry(objects.images[0])
+            if video
+            else geometry_if_readable(objects.record(index))
+        )
+
+    def completed(index: int, fit: Record) -> Record:
+        own = objects.record(index)
+        record = fit._replace(name=own.name, frame=own.frame, image=own.image)
+        record = record._replace(point_names=point_names * ("point_names" in holds))
         if rows[index] >= 0:
-            known = specimens[rows[index]]
-            notes = tuple(line for line in known.extra if line.startswith("COMMENT="))
-            extra = known.extra if record.status == "labelled" else notes
-            record = record._replace(id=known.id, scale=known.scale, extra=extra)
-        record = with_image(record, objects.images[index], path, name)
-        if name in ("coco", "dlib") and objects.boxes is not None:
-            record = record._replace(box=tuple(objects.boxes[index].tolist()))
-        elif name == "dlib" and record.size:
-            record = record._replace(box=(0, 0, record.size[0] - 1, record.size[1] - 1))
-        return record.turned_over((record.size or (0, 0))[1]) if name == "tps" else record
+            source = known[rows[index]]
+            record = record._replace(**{field: getattr(source, field) for field in _CARRIED})
+            record = record._replace(native=source.native if "native" in holds else None)
+        geometry = geometry_of(0 if video else index) if name in _SIZED else None
+        if name != "csv" and "box" in holds and (geometry or name != "yolo"):
+            if objects.boxes is not None:
+                record = record._replace(box=tuple(objects.boxes[index].tolist()))
+            elif name == "dlib" and geometry:
+                record = record._replace(box=(0, 0, geometry.size[0] - 1, geometry.size[1] - 1))
+        return in_format(record, geometry, name, output.path)
 
     def in_turn() -> Iterator[Record]:
         waiting = collections.deque(absent)
         for index, record in enumerate(fitted):
             while waiting and not 0 <= rows[index] < waiting[0]:
-                yield _unfitted(specimens[waiting.popleft()], record)
+                yield _unfitted(known[waiting.popleft()], record)
             yield completed(index, record)
-        yield from (_unfitted(specimens[row], record) for row in waiting)
+        yield from (_unfitted(known[row], record) for row in waiting)
 
-    write_annotations(path, _Again(in_turn), name, columns)
-
-
-def in_specimens_order(objects: Objects, specimens: Sequence[Record]) -> list[int]:
-    """The objects' rows in the order of their records, followed by those that have none."""
-    rows = specimens_of(objects.names, specimens)
-    return np.argsort(np.where(rows < 0, len(specimens), rows), kind="stable").tolist()
-
-
-def with_image(record: Record, image: Path, out: Path, format: str) -> Record:
-    """The record with what this format says of its image."""
-    if format == "dlib":  # dlib looks for images from the XML file's own folder.
-        record = record._replace(name=Path(os.path.relpath(image, out.parent)).as_posix())
-    if format in ("tps", "coco", "dlib"):
-        with contextlib.suppress(UnreadableImage):
-            return record._replace(size=record.size or image_size(image))
-    return record
+    output.write(_Again(in_turn))
 
 
 def _unfitted(specimen: Record, like: Record) -> Record:
-    if specimen.placed:
-        return specimen._replace(status="labelled", confidence=1.0)
-    return specimen._replace(points=like.points * np.nan, status="unreadable", confidence=0.0)
+    specimen = specimen._replace(image=None)
+    if not specimen.placed:
+        return specimen._replace(points=like.points * np.nan, status="unreadable", confidence=0.0)
+    return (
+        specimen
+        if specimen.status in FITTED
+        else specimen._replace(status="labelled", confidence=1.0)
+    )
 
 
 class _Again:

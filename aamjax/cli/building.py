@@ -4,28 +4,42 @@ import dataclasses
 import logging
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import aamjax
 from aamjax.api.construct import checkpoints
 from aamjax.api.info import info_lines
+from aamjax.api.specimens import Specimens, specimens_of
 from aamjax.api.supervision import checked_placement
-from aamjax.api.writing import in_specimens_order, write_records
+from aamjax.api.writing import write_fits
 from aamjax.checks import same_points
 from aamjax.cli.names import feature_named
-from aamjax.cli.shared import WHOLE_IMAGES, Tally, objects_of, start_computing
+from aamjax.cli.shared import WHOLE_IMAGES, Tally, start_computing
 from aamjax.devices import leads
 from aamjax.errors import InputError, Mistakes
-from aamjax.io.annotations import Annotations, format_of
-from aamjax.io.datasets import Objects, labelled_from, read_examples, specimens_of
-from aamjax.io.images import START_PICTURE
-from aamjax.io.landmarks import in_order, read_shapes
+from aamjax.io.annotations import Annotations
+from aamjax.io.datasets import labelled_from, read_examples
+from aamjax.io.files import is_device
+from aamjax.io.landmarks import Reading, labels_among, usable
+from aamjax.io.objects import Objects, Pictures, is_video
 from aamjax.io.outputs import Outputs, check_folder
-from aamjax.io.records import Record
+from aamjax.io.replacing import Output
+from aamjax.io.schemes import in_order
+from aamjax.io.suffixes import START_PICTURE
 
 _log = logging.getLogger("aamjax")
+
+
+class _Job(NamedTuple):
+    """The objects, the other arguments of `aamjax.construct`, and where the results go."""
+
+    objects: Objects
+    arguments: dict[str, Any]
+    specimens: Specimens
+    model: Output
+    fitted: Output | None
 
 
 def demo(flags: Namespace) -> None:
@@ -38,92 +52,101 @@ def demo(flags: Namespace) -> None:
 
 
 def construct(flags: Namespace) -> None:
-    objects, arguments, specimens = _checked_inputs(flags)
+    outputs = Outputs([flags.boxes, flags.shapes, flags.labelled, flags.specimens], flags.overwrite)
+    job = _checked_job(flags, outputs)
     start_computing(flags)
-    device = flags.out.exists() and not flags.out.is_file()
-    checkpoint = None if device else Path(f"{flags.out}.checkpoint")
-    built = aamjax.construct(
-        objects.images, boxes=objects.boxes, checkpoint=checkpoint, progress=leads(), **arguments
-    )
-    if not leads():
-        return
-    _save(built.model, flags.out)
-    if flags.fitted:
-        _write_fits(flags, objects, built, specimens)
-    if checkpoint:
-        picture = Path(f"{flags.out}{START_PICTURE}")
-        sheet = aamjax.plots.contact_sheet(
-            [built.mean_image], {"starting shape": built.start[None]}
+    (_, images, boxes), arguments = job.objects, job.arguments
+    checkpoint = None if is_device(flags.out) else Path(f"{flags.out}.checkpoint")
+    with outputs.held(leads()):
+        built = aamjax.construct(
+            images, boxes=boxes, checkpoint=checkpoint, progress=leads(), **arguments
         )
-        aamjax.plots.save(sheet, picture)
-        _log.info("Check in %s that the starting shape lies on the object.", picture)
-        for path in checkpoints(checkpoint):
-            path.unlink(missing_ok=True)
+        if not leads():
+            return
+        _save(built.model, job.model)
+        if job.fitted:
+            _write_fits(job.fitted, job, built)
+        if checkpoint:
+            picture = Path(f"{flags.out}{START_PICTURE}")
+            layers = {"starting shape": built.start[None]}
+            aamjax.plots.save(aamjax.plots.contact_sheet([built.mean_image], layers), picture)
+            _log.info("Check in %s that the starting shape lies on the object.", picture)
+            for path in checkpoints(checkpoint):
+                path.unlink(missing_ok=True)
 
 
 def train(flags: Namespace) -> None:
-    mistakes = Mistakes()
+    mistakes, outputs = Mistakes(), Outputs([flags.boxes, flags.labelled], flags.overwrite)
+    reading = Reading(flags.images, flags.y_up, flags.category)
     with mistakes.noted():
-        Outputs([flags.boxes, flags.labelled]).file(flags.out, ".aam")
+        output = outputs.file(flags.out, ".aam")
     with mistakes.noted():
         recipe = _recipe(flags)
     with mistakes.noted():
-        labels = read_shapes(flags.labelled, flags.images, flags.y_up)
-        labelled = labelled_from(labels, flags.boxes, flags.images)
+        labels = labels_among(reading.records(flags.labelled), flags.labelled)
+        labelled = labelled_from(labels, flags.boxes, reading)
     mistakes.check(most=30)
     if labelled.boxes is None:
         _log.info(WHOLE_IMAGES)
     start_computing(flags)
-    model = aamjax.train(
-        *labelled, recipe=recipe, seed=flags.seed, point_names=_names(labels), progress=leads()
-    )
-    if leads():
-        _save(model, flags.out)
+    with outputs.held(leads()):
+        model = aamjax.train(
+            *labelled, recipe=recipe, seed=flags.seed, point_names=_names(labels), progress=leads()
+        )
+        if leads():
+            _save(model, output)
 
 
-def _checked_inputs(flags: Namespace) -> tuple[Objects, dict[str, Any], list[Record]]:
-    """The objects, the other arguments of `aamjax.construct`, and the specimens' records."""
-    mistakes, examples, labels = Mistakes(), None, None
+def _checked_job(flags: Namespace, outputs: Outputs) -> _Job:
+    mistakes, reading = Mistakes(), Reading(flags.images, flags.y_up, flags.category)
+    examples = labels = given = shapes = known = None
     arguments = {"placement": flags.placement, "seed": flags.seed}
-    outputs = Outputs([flags.boxes, flags.shapes, flags.labelled, flags.specimens], flags.overwrite)
     with mistakes.noted():
-        outputs.file(flags.out, ".aam")
+        model = outputs.file(flags.out, ".aam")
     with mistakes.noted():
-        objects = objects_of(flags)
+        if is_video(flags.images):
+            raise InputError(
+                f"{flags.images} is a video. Save frames from it, and give their folder."
+            )
+        objects, boxes = Pictures(flags.images).boxed(flags.boxes, flags.category)
     with mistakes.noted():
         arguments["recipe"] = _recipe(flags)
     with mistakes.noted():
         checked_placement(flags.placement)
     with mistakes.noted():
         if flags.labelled:
-            labels = read_shapes(flags.labelled, flags.images, flags.y_up)
-            arguments["labelled"] = labelled_from(labels, None, flags.images)
-    with mistakes.noted():
-        outputs.fits(flags.fitted, flags.format, labels.records if labels else ())
+            labels = labels_among(given := reading.records(flags.labelled), flags.labelled)
+            arguments["labelled"] = labelled_from(labels, None, reading)
     with mistakes.noted():
         if flags.shapes:
-            examples = read_shapes(flags.shapes, flags.images, flags.y_up)
+            examples = usable(shapes := reading.records(flags.shapes), flags.shapes)
             arguments["shapes"], arguments["shape_boxes"] = _examples(flags, examples, labels)
         elif not flags.labelled:
             raise InputError("Give example shapes (--shapes) or labelled images (--labelled).")
     with mistakes.noted():
-        source = flags.specimens or (labels and flags.labelled) or (examples and flags.shapes)
-        specimens = (
-            aamjax.read_annotations(source, flags.images, flags.y_up).records if source else []
-        )
+        known = flags.specimens and reading.records(flags.specimens)
+    with mistakes.noted():
+        kept = [record for each in (given, known) if each for record in each.records]
+        fitted = flags.fitted and outputs.fits(flags.fitted, flags.format, flags.labelled, kept)
     mistakes.check(most=30)
-    if not (flags.specimens or labels):  # Examples of other pictures are no part of the result.
-        specimens = [
-            specimens[row] for row in sorted(specimens_of(objects.names, specimens)) if row >= 0
-        ]
-    return objects, arguments | {"point_names": _names(labels) or _names(examples)}, specimens
+    if objects.boxes is None:
+        _log.info(WHOLE_IMAGES)
+
+    specimens = Specimens.one_each(boxes, objects)
+    if fitted and (source := known or given or shapes):
+        found = specimens_of(objects, source, None if known else flags.images)
+        if known or (found.rows.max() >= 0 and not any(x.native or x.id for x in boxes)):
+            # Examples of other pictures are no part of the result.
+            specimens = found.present() if source is shapes else found
+    arguments["point_names"] = _names(labels) or _names(examples)
+    return _Job(objects, arguments, specimens, model, fitted)
 
 
 def _examples(
     flags: Namespace, examples: Annotations, labels: Annotations | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    examples = examples._replace(records=in_order(examples.records, _names(labels)))
-    shapes, boxes = read_examples(examples, boxed=not flags.placement)
+    examples = examples._replace(records=in_order(examples.records, _names(labels), flags.labelled))
+    shapes, boxes = read_examples(examples, not flags.placement, flags.category)
     if labels:
         count = len(labels.records[0].points)
         same_points(shapes, f"The shapes in {flags.shapes}", count, str(flags.labelled))
@@ -133,16 +156,14 @@ def _examples(
     return aamjax.project_shapes(shapes, **ranges), None
 
 
-def _write_fits(
-    flags: Namespace, objects: Objects, built: "aamjax.Construction", specimens: list[Record]
-) -> None:
-    tally, by_record = Tally(), format_of(flags.fitted, flags.format) == "tps"
-    rows = in_specimens_order(objects, specimens) if by_record else range(len(objects.names))
-    records = tally.counted(built.fits.records(objects.names))
-    objects, records = objects.chosen(rows), [records[row] for row in rows]
-    names = built.model.about.point_names
-    write_records(flags.fitted, objects, records, tally.columns, flags.format, names, specimens)
-    tally.announce(flags.fitted)
+def _write_fits(output: Output, job: _Job, built: "aamjax.Construction") -> None:
+    objects, specimens, tally = job.objects, job.specimens, Tally()
+    rows = specimens.order() if output.kind == "tps" else range(len(objects.names))
+    records, names = tally.counted(built.fits.records(objects.names)), built.model.about.point_names
+    write_fits(
+        output, objects.chosen(rows), [records[x] for x in rows], specimens.chosen(rows), names
+    )
+    tally.announce(output.path)
 
 
 def _names(annotations: Annotations | None) -> tuple[str, ...]:
@@ -164,9 +185,10 @@ def _recipe(flags: Namespace) -> "aamjax.Recipe":
     return recipe.with_feature(feature_named(flags.feature)) if flags.feature else recipe
 
 
-def _save(model: "aamjax.Model", path: Path) -> None:
-    aamjax.save_model(model, path)
+def _save(model: "aamjax.Model", output: Output) -> None:
+    with output.writing() as path:
+        aamjax.save_model(model, path)
     for label, text in info_lines(model):
         if label.startswith("Cross"):
             _log.info("%s: %s.", label, text)
-    _log.info("Wrote %s.", path)
+    _log.info("Wrote %s.", output.path)

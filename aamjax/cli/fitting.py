@@ -10,21 +10,23 @@ import numpy as np
 import aamjax
 from aamjax.api.fit import concatenated
 from aamjax.api.objects import Fits
+from aamjax.api.specimens import Specimens, specimens_of
 from aamjax.api.track import FOUND, track_stream
-from aamjax.api.writing import in_specimens_order, write_records
+from aamjax.api.writing import write_fits
 from aamjax.cli.names import feature_named, rule_named
-from aamjax.cli.shared import Tally, objects_of, start_computing
+from aamjax.cli.shared import WHOLE_IMAGES, Tally, start_computing
 from aamjax.devices import from_leader, leads
 from aamjax.errors import InputError, Mistakes
-from aamjax.io.annotations import format_of
-from aamjax.io.datasets import Objects, named_objects
+from aamjax.io.coordinates import stacked
 from aamjax.io.files import atomic_write
 from aamjax.io.fingerprint import fingerprint
 from aamjax.io.journal import Journal
-from aamjax.io.landmarks import counted, in_order, read_shapes, stacked
-from aamjax.io.names import ImageFolder
+from aamjax.io.landmarks import Reading
+from aamjax.io.objects import Objects, Pictures
 from aamjax.io.outputs import Outputs
 from aamjax.io.records import Record
+from aamjax.io.replacing import Output
+from aamjax.io.schemes import in_order
 
 _log = logging.getLogger("aamjax")
 _SETTINGS = ("use", "variant", "composition", "rule", "robust", "priors", "iterations", "track")
@@ -38,13 +40,21 @@ class _Job(NamedTuple):
     objects: Objects
     boxes: np.ndarray | None
     initial: np.ndarray | None
-    specimens: list[Record]
+    specimens: Specimens
+    out: Output
+    history: Output | None
     tracks: int = 1
 
 
 def fit(flags: Namespace) -> None:
     start_computing(flags)
-    job = _checked_job(flags)
+    outputs = Outputs([flags.model, flags.boxes, flags.initial, flags.specimens], flags.overwrite)
+    job = _checked_job(flags, outputs)
+    with outputs.held(leads()):
+        _run(flags, job)
+
+
+def _run(flags: Namespace, job: _Job) -> None:
     objects, settings = job.objects, [getattr(flags, name) for name in _SETTINGS]
     key = fingerprint(flags.model, settings, objects.names, objects.images, job.boxes, job.initial)
     journal, tally, kept = Journal(flags.out, key, len(job.model.mean_shape)), Tally(), []
@@ -64,54 +74,55 @@ def fit(flags: Namespace) -> None:
     if set(tally.statuses) == {"unreadable"}:
         journal.remove()
         raise InputError(f"No image in {flags.images} could be read.")
-    points = job.model.about.point_names
-    write_records(flags.out, objects, journal, tally.columns, flags.format, points, job.specimens)
-    if kept and (history := concatenated(kept).history):
-        with atomic_write(flags.history) as file:
+    write_fits(job.out, objects, journal, job.specimens, job.model.about.point_names)
+    if job.history and (history := concatenated(kept).history):
+        with job.history.writing() as path, atomic_write(path) as file:
             np.savez(file, images=objects.names, **history._asdict())
     journal.remove()
     tally.announce(flags.out)
 
 
-def _checked_job(flags: Namespace) -> _Job:
-    mistakes, starts, specimens, model = Mistakes(), None, [], None
-    outputs = Outputs([flags.model, flags.boxes, flags.initial, flags.specimens], flags.overwrite)
+def _checked_job(flags: Namespace, outputs: Outputs) -> _Job:
+    mistakes, reading, model = Mistakes(), Reading(flags.images, flags.y_up, flags.category), None
     with mistakes.noted():
-        outputs.fits(flags.out, flags.format)
+        out = outputs.fits(flags.out, flags.format, flags.specimens)
     with mistakes.noted():
-        outputs.file(flags.history, ".npz")
+        history = flags.history and outputs.file(flags.history, ".npz")
     with mistakes.noted():
         model = aamjax.load_model(flags.model, *map(feature_named, flags.feature))
     with mistakes.noted():
         algorithm = _algorithm(flags)
     with mistakes.noted():
+        pictures = Pictures(flags.images)
         if flags.initial:
-            starts, folder = read_shapes(flags.initial, flags.images, flags.y_up)
-            specimens = starts = counted(starts, False, flags.images, folder)
-            names = [record.name for record in starts]
-            objects = named_objects(ImageFolder(flags.images), names, "starting shape", flags.track)
+            starts = reading.shapes(flags.initial).records
+            objects, records = pictures.shown(starts, "starting shape", flags.track)
         else:
-            objects = objects_of(flags, announce=bool(model and not model.uses_boxes))
+            objects, records = pictures.boxed(flags.boxes, flags.category, flags.track)
             if model:
                 aamjax.starting_shapes(model, objects.images[:1], objects.chosen([0]).boxes)
     with mistakes.noted():
-        if flags.specimens:
-            specimens = aamjax.read_annotations(flags.specimens, flags.images, flags.y_up).records
+        known = flags.specimens and reading.records(flags.specimens)
     if flags.track and (flags.history or flags.use != "both" or flags.coordinator):
         mistakes.add("--track goes with none of --history, --use and --coordinator.")
     mistakes.check(most=30)
     assert model is not None
+    if not records:
+        _log.info(WHOLE_IMAGES)
 
-    initial = stacked(in_order(starts, model.about.point_names)) if starts else None
+    names = model.about.point_names
+    initial = stacked(in_order(records, names, flags.model)) if flags.initial else None
+    specimens = specimens_of(objects, known) if known else Specimens.one_each(records, objects)
+    job = _Job(model, algorithm, objects, objects.boxes, initial, specimens, out, history)
     if flags.track:
-        frames, rows = _frames(flags, objects)
-    elif format_of(flags.out, flags.format) == "tps":
-        rows = in_specimens_order(objects, specimens)
-    else:
-        return _Job(model, algorithm, objects, objects.boxes, initial, specimens)
-    objects, initial = objects.chosen(rows), None if initial is None else initial[rows]
-    job = _Job(model, algorithm, objects, objects.boxes, initial, specimens)
-    return job._replace(objects=frames, tracks=len(rows)) if flags.track else job
+        return _tracking(job, pictures, bool(records))
+    return _chosen(job, specimens.order()) if out.kind == "tps" and not pictures.video else job
+
+
+def _chosen(job: _Job, rows: list[int]) -> _Job:
+    objects, initial = job.objects.chosen(rows), None if job.initial is None else job.initial[rows]
+    specimens = job.specimens.chosen(rows)
+    return job._replace(objects=objects, boxes=objects.boxes, initial=initial, specimens=specimens)
 
 
 def _remaining(flags: Namespace, job: _Job, journal: Journal, done: int) -> Iterator[Fits]:
@@ -140,15 +151,27 @@ def _algorithm(flags: Namespace) -> "aamjax.Algorithm":
     )
 
 
-def _frames(flags: Namespace, started: Objects) -> tuple[Objects, list[int]]:
-    """Every frame once for each object of the first, and those objects' rows."""
-    from natsort import natsorted, ns  # Only tracking needs it.
+def _tracking(job: _Job, pictures: Pictures, placed: bool) -> _Job:
+    """Every frame once for each object of the first, which keeps its ID or is given one."""
+    from natsort import index_natsorted, ns  # Only tracking needs it.
 
-    frames = natsorted(ImageFolder(flags.images).index.names, alg=ns.PATH | ns.IGNORECASE)
-    rows = [row for row, name in enumerate(started.names) if name == frames[0]]
+    frames, started = pictures.every(), job.objects
+    if not pictures.video:
+        frames = frames.chosen(index_natsorted(frames.names, alg=ns.PATH | ns.IGNORECASE))
+    first = frames.record(0).picture
+    rows = [x for x in range(len(started.names)) if started.record(x).picture == first]
     if not rows:
-        raise InputError(f"The first frame, {frames[0]}, needs a box or a starting shape.")
-    if len(rows) < len(started.names) and (flags.initial or started.boxes is not None):
-        _log.info("Tracking starts from %s. Later frames' boxes or shapes are not used.", frames[0])
-    names = [name for name in frames for _ in rows]
-    return Objects(names, [flags.images / name for name in names], None), rows
+        raise InputError(f"The first frame, {first}, needs a box or a starting shape.")
+    if placed and len(rows) < len(started.names):
+        _log.info("Tracking starts from %s. Later frames' boxes or shapes are not used.", first)
+    job, count = _chosen(job, rows), len(frames.names)
+    known = [job.specimens.records[x] if x >= 0 else Record("") for x in job.specimens.rows]
+    animals = [
+        Record("", id=x.id or f"object{n}" * (len(rows) > 1), scale=x.scale, category=x.category)
+        for n, x in enumerate(known, 1)
+    ]
+    return job._replace(
+        objects=frames.chosen(np.repeat(np.arange(count), len(rows)).tolist()),
+        specimens=Specimens(animals, np.tile(np.arange(len(rows)), count)),
+        tracks=len(rows),
+    )

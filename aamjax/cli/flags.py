@@ -9,10 +9,10 @@ from typing import Any
 from aamjax import __version__
 from aamjax.cli.names import FEATURES, RULES
 
-_BOXES = "CSV, dlib XML or COCO, or 'none' for whole images (default: the folder's boxes.csv)"
-_LANDMARKS = "a CSV, TPS, dlib XML or COCO file, or a folder of .pts, .ljson or .asf files"
+_BOXES = "CSV, XML, JSON or YOLO, or 'none' for whole images (default: the folder's boxes.csv)"
+_LANDMARKS = "a CSV, TPS, XML or JSON file, or a folder: .pts, labelme, YOLO, DeepLabCut and others"
 _BY_SUFFIX = "as .csv, .tps, .xml, .json, .pts or .ljson"
-_WRITTEN = ("csv", "pts", "ljson", "tps", "dlib", "coco", "deeplabcut")
+_WRITTEN = ("csv", "pts", "ljson", "tps", "dlib", "coco", "deeplabcut", "yolo")
 
 Command = argparse._ActionsContainer
 
@@ -48,7 +48,7 @@ def _demo(demo: Command) -> None:
 
 
 def _detect(detect: Command) -> None:
-    _path(detect, "--images", "DIR", "the images", True)
+    _path(detect, "--images", "DIR", "the images, or a video file", True)
     _path(detect, "--out", "FILE", "as .csv, .xml or .json (default: boxes.csv in the folder)")
     detect.add_argument(
         "--cascade",
@@ -96,6 +96,7 @@ def _train(train: Command) -> None:
     _path(train, "--labelled", "PATH", _LANDMARKS, True)
     _path(train, "--images", "DIR", "the images, if they are not beside the landmarks")
     _building(train)
+    _overwrite(train)
 
 
 def _building(command: Command) -> None:
@@ -108,7 +109,7 @@ def _building(command: Command) -> None:
         help="accurate takes up to five times as long, here and in fit",
     )
     command.add_argument("--seed", type=int, default=0, metavar="N")
-    _y_axis(command)
+    _reading(command)
     method = command.add_argument_group("the method")
     method.add_argument("--recipe", choices=("default", "paper"), default="default")
     method.add_argument(
@@ -137,7 +138,7 @@ def _building(command: Command) -> None:
 
 def _fit(fit: Command) -> None:
     _path(fit, "--model", "MODEL", "from construct or train", True)
-    _path(fit, "--images", "DIR", "the images", True)
+    _path(fit, "--images", "DIR", "the images, or a video file", True)
     _path(fit, "--out", "FILE", f"write the landmarks here, {_BY_SUFFIX}", True)
     start = fit.add_mutually_exclusive_group()
     _path(start, "--boxes", "FILE", _BOXES)
@@ -150,7 +151,7 @@ def _fit(fit: Command) -> None:
     fit.add_argument("--use", choices=("both", "cascade", "generative"), default="both")
     _own_feature(fit)
     _writing_fits(fit)
-    _y_axis(fit)
+    _reading(fit)
     parts = fit.add_argument_group("the generative fit (the first choice is the default)")
     parts.add_argument(
         "--variant",
@@ -171,12 +172,13 @@ def _fit(fit: Command) -> None:
 
 def _report(report: Command) -> None:
     _path(report, "--fitted", "FILE", "what fit or construct wrote, or any landmarks", True)
-    _path(report, "--images", "DIR", "their images", True)
+    _path(report, "--images", "DIR", "their images, or their video file", True)
     _path(report, "--out", "FILE", "write the HTML page here", True)
     _path(report, "--model", "MODEL", "also show its modes and its convergence")
     _path(report, "--truth", "PATH", f"also show errors: {_LANDMARKS}")
     _own_feature(report)
-    _y_axis(report)
+    _reading(report)
+    _overwrite(report)
 
 
 def _evaluate(evaluate: Command) -> None:
@@ -193,7 +195,7 @@ def _evaluate(evaluate: Command) -> None:
         metavar="A,B",
         help="divide by the distance between these two points, and not by the shape's size",
     )
-    _y_axis(evaluate)
+    _reading(evaluate)
 
 
 def _convert(convert: Command) -> None:
@@ -201,7 +203,7 @@ def _convert(convert: Command) -> None:
     convert.add_argument("destination", type=Path, metavar="DESTINATION", help=_BY_SUFFIX)
     _path(convert, "--images", "DIR", "the images, if their sizes are needed, as to or from TPS")
     _format(convert)
-    _y_axis(convert)
+    _reading(convert)
     _overwrite(convert)
 
 
@@ -223,11 +225,14 @@ def _format(command: Command) -> None:
 
 def _overwrite(command: Command) -> None:
     command.add_argument(
-        "--overwrite", action="store_true", help="replace labels or boxes, but never an input"
+        "--overwrite", action="store_true", help="replace your own work, but never an input"
     )
 
 
-def _y_axis(command: Command) -> None:
+def _reading(command: Command) -> None:
+    command.add_argument(
+        "--category", metavar="NAMES", help="the kinds of object to use, between commas, or all"
+    )
     either = command.add_mutually_exclusive_group()
     for flag, value, text in (
         ("--y-up", True, "bottom, as ml-morph's"),

@@ -1,16 +1,13 @@
 """The commands that prepare inputs."""
 
 import logging
-import os
 from argparse import Namespace
-from pathlib import Path
-
-import numpy as np
 
 import aamjax
 from aamjax.errors import InputError, Mistakes
-from aamjax.io.annotations import FORMATS, format_of
-from aamjax.io.boxes import write_boxes
+from aamjax.io.coordinates import geometry_if_readable, in_format
+from aamjax.io.formats.catalogue import FORMATS
+from aamjax.io.objects import Pictures, is_video
 from aamjax.io.outputs import Outputs
 
 _log = logging.getLogger("aamjax")
@@ -23,6 +20,7 @@ def convert(flags: Namespace) -> None:
         flags.images,
         format=flags.format,
         y_up=flags.y_up,
+        category=flags.category,
         overwrite=flags.overwrite,
     )
     _log.info("Wrote %d records to %s.", count, flags.destination)
@@ -31,27 +29,33 @@ def convert(flags: Namespace) -> None:
 def detect(flags: Namespace) -> None:
     from aamjax.api.detect import cascade_file  # Imports OpenCV and JAX, which convert need not.
 
-    out, mistakes = flags.out or flags.images / "boxes.csv", Mistakes()
+    folder = flags.images.parent if is_video(flags.images) else flags.images
+    out, mistakes = flags.out or folder / "boxes.csv", Mistakes()
+    outputs = Outputs([flags.cascade], flags.overwrite)
     with mistakes.noted():
-        names, images, _ = aamjax.read_objects(flags.images, "none")
+        objects = Pictures(flags.images).every()
     with mistakes.noted():
-        if not FORMATS[format_of(out)].boxes:
+        output = outputs.annotations(out, None)
+        if "box" not in FORMATS[output.kind].holds.split():
             raise InputError(f"{out} cannot hold boxes. Give a .csv, .xml or .json file.")
-        Outputs([flags.cascade], flags.overwrite).annotations(out, None)
     with mistakes.noted():
         cascade_file(str(flags.cascade))
     mistakes.check()
-    found = aamjax.detect(
-        images, flags.cascade, smallest=flags.smallest, neighbours=flags.neighbours, progress=True
-    )
-    found = [boxes[:1] if flags.one else boxes for boxes in found]
-    empty = [name for name, boxes in zip(names, found, strict=True) if not len(boxes)]
-    if len(empty) == len(names):
-        raise InputError(f"Nothing was found in {flags.images}. Lower --smallest or --neighbours.")
-    if format_of(out) == "dlib":  # dlib looks for images from the XML file's own folder.
-        names = [Path(os.path.relpath(image, out.parent)).as_posix() for image in images]
-    owners = [name for name, boxes in zip(names, found, strict=True) for _ in boxes]
-    write_boxes(out, owners, np.concatenate(found))
+    with outputs.held():
+        options = {"smallest": flags.smallest, "neighbours": flags.neighbours, "progress": True}
+        found = aamjax.detect(objects.images, flags.cascade, **options)
+        empty = [objects.record(row).picture for row, boxes in enumerate(found) if not len(boxes)]
+        if len(empty) == len(found):
+            raise InputError(
+                f"Nothing was found in {flags.images}. Lower --smallest or --neighbours."
+            )
+        records = [
+            objects.record(row)._replace(box=tuple(box))
+            for row, boxes in enumerate(found)
+            for box in (boxes[:1] if flags.one else boxes).tolist()
+        ]
+        records = [in_format(x, geometry_if_readable(x), output.kind, out) for x in records]
+        output.write(records, receipt=False)  # Models are built on these boxes, so they stay.
     if empty:
         _log.warning("Nothing was found in %d images, such as %s.", len(empty), empty[0])
-    _log.info("Wrote %s: %d boxes in %d images.", out, len(owners), len(names) - len(empty))
+    _log.info("Wrote %s: %d boxes in %d images.", out, len(records), len(found) - len(empty))

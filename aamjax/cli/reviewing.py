@@ -13,10 +13,13 @@ from aamjax.checks import same_points
 from aamjax.cli.names import feature_named
 from aamjax.errors import InputError, Mistakes
 from aamjax.io.annotations import Annotations
-from aamjax.io.landmarks import counted, in_order, of_one_scheme, read_shapes, stacked
-from aamjax.io.names import ImageFolder, pair
+from aamjax.io.coordinates import stacked, upright
+from aamjax.io.landmarks import Reading
+from aamjax.io.names import pair
+from aamjax.io.objects import Pictures, is_video
 from aamjax.io.outputs import Outputs
-from aamjax.io.records import Record
+from aamjax.io.records import FAILED, FITTED, Record
+from aamjax.io.schemes import in_order, of_one_scheme
 
 _log = logging.getLogger("aamjax")
 
@@ -24,71 +27,76 @@ _log = logging.getLogger("aamjax")
 def evaluate(flags: Namespace) -> None:
     mistakes = Mistakes()
     with mistakes.noted():
-        fitted, folder = _fitted(flags)
+        found = _fitted(flags)
     with mistakes.noted():
-        truth = read_shapes(flags.truth, flags.images, flags.y_up)
+        truth = _truth(flags)
     mistakes.check(most=30)
+    fitted, records = found.records, truth.records
     # Two files that both count y from the bottom can be compared without the images.
-    upward = fitted[0].upward and truth.records[0].upward
-    fitted = counted(fitted, upward, folder, truth.folder, flags.images)
-    known = _truth_of(flags, fitted, truth, upward)
-    labelled = np.array([record.status == "labelled" for record in fitted])
+    if not (fitted[0].upward and records[0].upward):
+        records = upright(truth, flags.images or found.folder)
+        fitted = upright(found, flags.images or truth.folder)
+    if not any(record.status for record in fitted):
+        _log.warning("The statuses in %s are unknown, so all is scored as fits.", flags.fitted)
+    known, status = _truth_of(flags, fitted, records), np.array([x.status for x in fitted])
+    labelled = ~np.isin(status, ("", *FITTED))
     matched = ~np.isnan(known).all((1, 2))
     if not (scored := matched & ~labelled).any():
         raise InputError(f"{flags.fitted} has no fitted row for any image of {flags.truth}.")
     if any(span.stop > known.shape[1] for span in flags.points or ()):
         raise InputError(f"--points must be from 0 to {known.shape[1] - 1}.")
-    points = flags.points and sorted(set().union(*flags.points))
-    result = aamjax.evaluate(stacked(fitted)[scored], known[scored], points, flags.normalise)
+    points, shapes = flags.points and sorted(set().union(*flags.points)), stacked(fitted)[scored]
+    result = aamjax.evaluate(shapes, known[scored], points, flags.normalise, status[scored])
     left_out = {
         "labelled": int(labelled.sum()),
-        "unfitted": result.unfitted,
         "without_truth": int((~matched & ~labelled).sum()),
-        "truth_without_fit": len(truth.records) - int(matched.sum()),
+        "truth_without_fit": len(records) - int(matched.sum()),
     }
     if any(left_out.values()):
         counts = (f"{n} {why.replace('_', ' ')}" for why, n in left_out.items() if n)
         _log.warning("Not scored: %s.", ", ".join(counts))
-    errors = result.errors[~np.isnan(result.errors)]
-    area, failures = aamjax.metrics.area_under_curve(errors), aamjax.metrics.failure_rate(errors)
     if flags.json:
-        summary = {name: getattr(result, name) for name in ("count", "mean", "median", "within")}
-        print(json.dumps(summary | {"auc": area, "failure_rate": failures} | left_out))
+        summary = {name: value for name, value in result._asdict().items() if name != "errors"}
+        summary |= {} if result.count else {"mean": None, "median": None}
+        print(json.dumps(summary | left_out))
         return
     print(f"{result.count} shapes: mean error {result.mean:.4f}, median {result.median:.4f}")
+    if result.unfitted:
+        print(f"{result.unfitted} failed fits have no error, and count as failures below")
     print("Within " + ", ".join(f"{limit}: {share:.0%}" for limit, share in result.within.items()))
-    print(f"Up to 0.05: area under the curve {area:.3f}, failures {failures:.1%}")
+    print(f"Up to 0.05: area under the curve {result.auc:.3f}, failures {result.failure_rate:.1%}")
 
 
 def report(flags: Namespace) -> None:
     mistakes, model, truth = Mistakes(), None, None
+    outputs = Outputs([flags.fitted, flags.model, flags.truth], flags.overwrite)
     with mistakes.noted():
-        Outputs([flags.fitted, flags.model, flags.truth]).file(flags.out, ".html")
+        output = outputs.file(flags.out, ".html")
     with mistakes.noted():
         model = flags.model and aamjax.load_model(flags.model, *map(feature_named, flags.feature))
     with mistakes.noted():
-        fitted, folder = _fitted(flags)
-        fitted, names = counted(fitted, False, flags.images, folder), [x.name for x in fitted]
-        images = ImageFolder(flags.images).locate(names)
-        if len(missing := [x for x in images if not x.is_file()]) == len(images):
-            raise InputError(
-                f"No image of {flags.fitted} is in {flags.images}, such as {names[0]}."
-            )
-        if missing:
+        pictures = Pictures(flags.images)
+        objects, fitted = pictures.shown(_fitted(flags).records, f"row of {flags.fitted}", True)
+        if not pictures.video and (missing := [x for x in objects.images if not x.is_file()]):
             _log.warning("%d images are missing, such as %s.", len(missing), missing[0])
         if model:
             same_points(
                 stacked(fitted), f"The shapes in {flags.fitted}", len(model.mean_shape), "the model"
             )
         if flags.truth:
-            truth = _truth_of(flags, fitted, read_shapes(flags.truth, flags.images, flags.y_up))
+            folder = None if is_video(flags.images) else flags.images
+            truth = _truth_of(flags, fitted, upright(_truth(flags), folder))
     mistakes.check(most=30)
     status, confidence, mirrored = (
         np.array([getattr(record, field) for record in fitted])
         for field in ("status", "confidence", "mirrored")
     )
     fits = aamjax.Fits(stacked(fitted), status, confidence, None, mirrored)
-    aamjax.report(flags.out, images, fits, model=model, truth=truth, names=names, progress=True)
+    names = [objects.record(row).picture for row in range(len(fitted))]
+    with outputs.held(), output.writing() as path:
+        aamjax.report(
+            path, objects.images, fits, model=model, truth=truth, names=names, progress=True
+        )
     _log.info("Wrote %s.", flags.out)
 
 
@@ -105,18 +113,24 @@ def info(flags: Namespace) -> None:
 
 
 def _fitted(flags: Namespace) -> Annotations:
-    records, folder = aamjax.read_annotations(flags.fitted, flags.images, flags.y_up)
+    records, folder = Reading(flags.images, flags.y_up, flags.category).records(flags.fitted)
     if not any(len(record.points) for record in records):
         raise InputError(f"{flags.fitted} holds no landmarks. Give what fit or construct wrote.")
     return Annotations(of_one_scheme(records), folder)
 
 
-def _truth_of(
-    flags: Namespace, fitted: Sequence[Record], truth: Annotations, upward: bool = False
-) -> np.ndarray:
+def _truth(flags: Namespace) -> Annotations:
+    truth = Reading(flags.images, flags.y_up, flags.category).shapes(flags.truth)
+    if fits := sum(record.status in FITTED for record in truth.records):
+        _log.warning("%d shapes of %s are fits that nobody has corrected.", fits, flags.truth)
+    return truth
+
+
+def _truth_of(flags: Namespace, fitted: Sequence[Record], truth: Sequence[Record]) -> np.ndarray:
     """Each fit's true shape, or NaN."""
-    records = counted(truth.records, upward, truth.folder, flags.images)
-    shapes, known = stacked(fitted), stacked(in_order(records, fitted[0].point_names))
+    shapes, known = stacked(fitted), stacked(in_order(truth, fitted[0].point_names, flags.fitted))
     same_points(shapes, f"The shapes in {flags.fitted}", known.shape[1], str(flags.truth))
-    rows = pair([x.name for x in fitted], shapes, [x.name for x in records], known)
+    # A failed fit's coordinates, which only our CSV has, must not decide which truth is its own.
+    shapes = np.where(np.isin([x.status for x in fitted], FAILED)[:, None, None], np.nan, shapes)
+    rows = pair([x.picture for x in fitted], shapes, [x.picture for x in truth], known)
     return np.where(rows[:, None, None] >= 0, known[rows], np.nan)

@@ -9,8 +9,8 @@ from pathlib import Path
 from aamjax.cli.cache import use_compilation_cache
 from aamjax.devices import join_cluster
 from aamjax.errors import InputError
-from aamjax.io.datasets import Objects, read_objects
 from aamjax.io.records import Record
+from aamjax.limits import keep_within_limits
 
 WHOLE_IMAGES = "There are no boxes, so each whole image is its box."
 
@@ -25,14 +25,7 @@ def start_computing(flags: Namespace) -> None:
     if None not in cluster:
         join_cluster(*cluster)  # type: ignore[arg-type]
     use_compilation_cache()
-
-
-def objects_of(flags: Namespace, announce: bool = True) -> Objects:
-    """What --images and --boxes name."""
-    objects = read_objects(flags.images, flags.boxes, quiet=getattr(flags, "track", False))
-    if announce and objects.boxes is None:
-        _log.info(WHOLE_IMAGES)
-    return objects
+    keep_within_limits()
 
 
 class Tally:
@@ -41,11 +34,6 @@ class Tally:
     def __init__(self) -> None:
         self.statuses: collections.Counter[str] = collections.Counter()
         self._doubtful = self._mirrored = 0
-
-    @property
-    def columns(self) -> set[str]:
-        """The optional fields that any of them fills."""
-        return {"status", "mirrored"} if self._mirrored else {"status"}
 
     def count(self, record: Record) -> None:
         """Count one."""

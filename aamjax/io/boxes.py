@@ -1,6 +1,6 @@
-"""Boxes: boxes.csv, and those inside dlib's XML and COCO files."""
+"""Boxes: boxes.csv, and those inside other tools' files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,16 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from aamjax.errors import InputError, Mistakes
-from aamjax.io.annotations import FORMATS, read_annotations, write_annotations
-from aamjax.io.records import Record, as_box
-from aamjax.io.tables import read_table
-
-_CORNERS = (
-    ("xmin", "ymin", "xmax", "ymax"),
-    ("left", "top", "right", "bottom"),
-    ("x1", "y1", "x2", "y2"),
-)
-_SIZES = (("x", "y", "width", "height"), ("x", "y", "w", "h"), ("left", "top", "width", "height"))
+from aamjax.io.annotations import Annotations, read_annotations
+from aamjax.io.coordinates import upright
+from aamjax.io.formats import box_table
+from aamjax.io.formats.catalogue import ONE_SHAPE, reader_of, text_of
+from aamjax.io.outputs import write_annotations
+from aamjax.io.records import Record
+from aamjax.io.schemes import of_one_kind
+from aamjax.io.tables import find_header
 
 
 class Boxes(NamedTuple):
@@ -27,29 +25,40 @@ class Boxes(NamedTuple):
     corners: np.ndarray
 
 
-def find_boxes(folder: Path) -> Path | None:
-    """The folder's boxes.csv, in any letter case."""
+def find_boxes(folder: Path, path: str | Path | None = None) -> Path | None:
+    """``path``, or else the folder's boxes.csv, in any letter case. The path "none" means none."""
+    if path:
+        return None if str(path) == "none" else Path(path)
     return min((p for p in folder.iterdir() if p.name.lower() == "boxes.csv"), default=None)
 
 
-def read_boxes(path: str | Path) -> Boxes:
-    """Read boxes from CSV, by their corners or by a corner and a size, or from XML or COCO."""
-    path, mistakes = Path(path), Mistakes()
-    others = [x for x in FORMATS.values() if x.suffix == path.suffix.lower() != ".csv"]
-    if others and not others[0].boxes:
+def read_boxes(
+    path: str | Path, images: str | Path | None = None, category: str | None = None
+) -> Boxes:
+    """Read boxes from CSV, by their corners or by a corner and a size, or from another format.
+
+    ``images`` is their folder, if it is not beside them. ``category`` chooses among classes.
+    """
+    records = box_records(Path(path), images, category)
+    return Boxes([record.picture for record in records], np.array([x.box for x in records]))
+
+
+def box_records(path: Path, images: str | Path | None, category: str | None) -> list[Record]:
+    """`read_boxes`, with all else that the file says."""
+    if path.suffix.lower() in (*ONE_SHAPE, ".tps"):
         raise InputError(f"{path} cannot hold boxes. To start from its landmarks, use --initial.")
-    names, boxes = [], []
-    for record in read_annotations(path).records if others else _rows(path, mistakes):
-        if (box := record.extent) is None:
-            continue
-        if min(box[2] - box[0], box[3] - box[1]) <= 1:
+    found = _table(path) or read_annotations(path, images)
+    records = [x._replace(box=x.extent) for x in of_one_kind(found.records, category, path)]
+    boxed, mistakes = [], Mistakes()
+    for record in records:
+        if (box := record.box) and min(box[2] - box[0], box[3] - box[1]) <= 1:
             mistakes.add(f"{record.where}: the box has no area. Give it in pixels, or remove it.")
-        names.append(record.name)
-        boxes.append(box)
-    mistakes.check()
-    if not names:
+        elif box:
+            boxed.append(record)
+    mistakes.left_out(len(boxed))
+    if not boxed:
         raise InputError(f"{path} has no boxes. Add one for each object.")
-    return Boxes(names, np.array(boxes))
+    return upright(Annotations(boxed, Path(images or found.folder)), found.folder)
 
 
 def write_boxes(path: str | Path, names: Sequence[str], boxes: ArrayLike) -> None:
@@ -58,23 +67,17 @@ def write_boxes(path: str | Path, names: Sequence[str], boxes: ArrayLike) -> Non
     write_annotations(path, [Record(name, box=tuple(box)) for name, box in pairs])
 
 
-def _rows(path: Path, mistakes: Mistakes) -> Iterator[Record]:
-    def layout_of(names: set[str]) -> tuple[str, ...] | None:
-        landmarks = _CORNERS[2] if "x3" in names or "x0" in names else None
-        return next((x for x in _CORNERS + _SIZES if names >= set(x) and x != landmarks), None)
-
-    columns, rows = read_table(
-        path,
-        lambda names: "image" in names and bool(layout_of(names)),
-        "image, x_min, y_min, x_max, y_max (or image, x, y, width, height)",
-        mistakes,
-    )
-    layout = layout_of(set(columns)) or ()
-    for row in rows:
-        with mistakes.noted():
-            left, top, right, bottom = row.numbers(layout).tolist()
-            if layout in _SIZES:
-                right, bottom = left + right, top + bottom
-            yield Record(
-                row.image(), box=as_box(left, top, right, bottom, row.where), where=row.where
-            )
+def _table(path: Path) -> Annotations | None:
+    """Only its boxes are read from a table, even if it has landmarks too."""
+    if path.is_dir() or path.suffix.lower() in (".json", ".xml", ".yaml", ".yml"):
+        return None
+    if reader_of(text := text_of(path)) is None:
+        return None
+    if not (table := find_header(text, box_table.is_header)):
+        raise InputError(
+            f"{path} has no header row with the columns image, x_min, y_min, x_max, y_max (or "
+            "image, x, y, width, height). Add one."
+        )
+    records = list(box_table.read(table, mistakes := Mistakes()))
+    mistakes.left_out(len(records))
+    return Annotations(records, path.parent)

@@ -11,6 +11,7 @@ import numpy as np
 
 from aamjax import __version__, features
 from aamjax.io.model_file import feature_response
+from aamjax.io.video import Video
 
 
 def fingerprint(*values: object) -> str:
@@ -30,6 +31,8 @@ def _parts(value: object) -> Iterator[bytes]:
     elif isinstance(value, Path):
         stat = value.stat() if os.path.isfile(value) else None
         yield repr(stat and (stat.st_size, stat.st_mtime_ns)).encode()
+    elif isinstance(value, Video):
+        yield from _parts([value.path, np.array(value.frames)])
     elif isinstance(value, tuple | list):
         yield b"%d" % len(value)
         for item in value:

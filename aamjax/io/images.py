@@ -1,27 +1,33 @@
 """Images, from files or arrays, as 8-bit pixels no larger than they are needed."""
 
 import contextlib
+import functools
+import logging
 import math
 import os
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple
+import struct
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from aamjax.errors import InputError
-from aamjax.io.files import list_files
+from aamjax.io.depth import eight_bit
 
 ImageSource = np.ndarray | str | os.PathLike[str]
 """A file, or an array of (height, width) or (height, width, channels)."""
 
-SUFFIXES = frozenset(
-    {".bmp", ".gif", ".jp2", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-    | {".jfif", ".jpe", ".jpeg", ".jpg"}
-)
 MAX_PIXELS = 175_000_000
-START_PICTURE = ".start.png"
+
+if Image.MAX_IMAGE_PIXELS:  # Pillow would warn of an attack at half of our limit.
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+_log = logging.getLogger("aamjax")
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_DAMAGE = (OSError, ValueError, SyntaxError, LookupError, RuntimeError, TypeError)
+_DAMAGE += (ArithmeticError, struct.error, zlib.error, Image.DecompressionBombError)  # type: ignore[assignment]
 
 # For each EXIF orientation: whether the axes swap, and whether the stored x and y are reversed.
 _ORIENTATIONS = {
@@ -48,38 +54,63 @@ class Decoded(NamedTuple):
     size: tuple[int, int]
 
 
+class Geometry(NamedTuple):
+    """An image's width and height as it is stored, and its EXIF orientation."""
+
+    stored: tuple[int, int]
+    orientation: int = 1
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height as a viewer shows them."""
+        return self.stored[::-1] if self.orientation > 4 else self.stored
+
+    @property
+    def to_stored(self) -> np.ndarray:
+        """The (3, 3) map from the image as a viewer shows it."""
+        swap, *flips = _ORIENTATIONS.get(self.orientation, (False, False, False))
+        matrix = np.eye(3)[[1, 0, 2]] if swap else np.eye(3)
+        for axis in np.flatnonzero(flips):
+            matrix[axis] = [0, 0, self.stored[axis] - 1] - matrix[axis]
+        return matrix
+
+
 def as_images(images: Sequence[ImageSource]) -> Sequence[ImageSource]:
     """``images`` as a sequence, which may load its items on demand."""
     if isinstance(images, str | os.PathLike):
-        raise InputError("Give a list of images. For a folder, use read_objects(folder).images.")
+        raise InputError(
+            "Give a list of images. For a folder, use read_objects(folder).images, and for a "
+            "video, read_video(path)."
+        )
     if not len(images):
         raise InputError("There are no images.")
     return images
 
 
-def list_images(folder: Path) -> list[str]:
-    """The images in a folder and its subfolders, less the picture that `construct` writes."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Give the folder that holds the images.")
-    return [name for name in list_files(folder, SUFFIXES) if not name.endswith(START_PICTURE)]
+def image_geometry(source: ImageSource) -> Geometry:
+    """What the header says, without decoding."""
+    if not isinstance(source, str | os.PathLike):
+        height, width = _checked(source).shape[:2]
+        return Geometry((width, height))
+    with _opened(source) as (geometry, _):
+        return geometry
 
 
 def image_size(source: ImageSource) -> tuple[int, int]:
     """Width and height as a viewer shows them, without decoding."""
-    if not isinstance(source, str | os.PathLike):
-        height, width = _checked(source).shape[:2]
-        return width, height
-    with _opened(source) as image:
-        return image.size[::-1] if _orientation(image)[0] else image.size
+    return image_geometry(source).size
 
 
 def decode(source: ImageSource, colour: bool = False, reduction: float = 1.0) -> Decoded:
     """An image's pixels. A JPEG is reduced while it is decoded, by at most ``reduction``."""
     if not isinstance(source, str | os.PathLike):
-        pixels = _eight_bit(_checked(source))
+        pixels = eight_bit(_checked(source))
         return Decoded(pixels, _IDENTITY, (pixels.shape[1], pixels.shape[0]))
-    with _opened(source) as image:
-        return _decode(image, "RGB" if colour else "L", reduction)
+    with _opened(source) as (geometry, pixels_of):
+        if math.prod(geometry.stored) > MAX_PIXELS:
+            raise ValueError(f"it has more than {MAX_PIXELS // 10**6} megapixels")
+        pixels, scale = pixels_of("RGB" if colour else "L", reduction)
+        return Decoded(eight_bit(pixels), rescaling(scale) @ geometry.to_stored, geometry.size)
 
 
 def read_image(path: ImageSource, colour: bool = False, reduction: float = 1.0) -> np.ndarray:
@@ -97,50 +128,9 @@ def read_image(path: ImageSource, colour: bool = False, reduction: float = 1.0) 
     return pixels.swapaxes(0, 1) if linear[0, 1] else pixels
 
 
-def _decode(image: ImageFile.ImageFile, mode: str, reduction: float) -> Decoded:
-    width, height = image.size
-    if width * height > MAX_PIXELS:
-        raise ValueError(f"it has more than {MAX_PIXELS // 10**6} megapixels")
-    swap, flip_x, flip_y = _orientation(image)
-    drafted = image.draft(mode, (math.ceil(width / reduction), math.ceil(height / reduction)))
-    scale = drafted[1][2] / width if drafted else 1.0
-    if image.mode.startswith(("I", "F")):
-        pixels = _eight_bit(np.asarray(image))
-    elif image.mode.startswith("RGB") and any(";16" in str(tile.args) for tile in image.tile):
-        pixels = _eight_bit(_deep_colour(image))
-    else:
-        plain = image.convert("RGBA") if image.mode == "P" else image
-        pixels = np.asarray(plain if plain.mode == mode else plain.convert(mode))
-
-    upright = np.eye(3)[[1, 0, 2]] if swap else np.eye(3)
-    for axis, (flip, side) in enumerate([(flip_x, width), (flip_y, height)]):
-        if flip:
-            upright[axis] = [0, 0, side - 1] - upright[axis]
-    return Decoded(pixels, rescaling(scale) @ upright, (height, width) if swap else (width, height))
-
-
-def _deep_colour(image: ImageFile.ImageFile) -> np.ndarray:
-    """Pillow keeps only the high byte of 16-bit colour, which leaves little of 12-bit data."""
-    import cv2
-
-    assert image.fp is not None
-    image.fp.seek(0)
-    pixels = cv2.imdecode(np.frombuffer(image.fp.read(), np.uint8), cv2.IMREAD_UNCHANGED)
-    if pixels is None:
-        raise ValueError("it is damaged")
-    return pixels[..., 2::-1]
-
-
 def rescaling(scale: float) -> np.ndarray:
     """The (3, 3) map onto an image that is ``scale`` times as large, with pixel centres whole."""
     return np.array([[scale, 0, (scale - 1) / 2], [0, scale, (scale - 1) / 2], [0, 0, 1]])
-
-
-def _orientation(image: Image.Image) -> tuple[bool, bool, bool]:
-    # Pillow turns a TIFF upright by itself, and would decode a PNG just to look for a tag.
-    tagged = image.format != "TIFF" and "exif" in image.info
-    tag = image.getexif().get(ExifTags.Base.Orientation) if tagged else None
-    return _ORIENTATIONS.get(tag or 1, (False, False, False))
 
 
 def _checked(source: np.ndarray) -> np.ndarray:
@@ -156,30 +146,88 @@ def _checked(source: np.ndarray) -> np.ndarray:
     return pixels
 
 
-def _eight_bit(pixels: np.ndarray) -> np.ndarray:
-    """Scale by the bit depth that the values use, so that 12 bits in 16 are not left dark."""
-    if pixels.dtype == np.uint8:
-        return pixels
-    values = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
-    low, high = float(values.min()), float(values.max())
-    second = float(values.max(initial=low, where=values < high))
-    if second > max(low, 1) and high > 4 * second:  # A burnt-in marker, or a hot pixel.
-        values, high = np.minimum(values, second), second
-    if low < 0 or low > high / 2:  # Signed, or a narrow band: there is no depth to go by.
-        return np.rint((values - low) * (255 / ((high - low) or 1))).astype(np.uint8)
-    if high <= 1:
-        return np.rint(values * 255).astype(np.uint8)
-    return (values / 2 ** (int(high).bit_length() - 8)).astype(np.uint8)
+_Decoder = Callable[[str, float], tuple[np.ndarray, float]]
+"""From a mode and the most reduction, to the pixels and their scale."""
 
 
 @contextlib.contextmanager
-def _opened(path: str | os.PathLike[str]) -> Iterator[ImageFile.ImageFile]:
+def _opened(path: str | os.PathLike[str]) -> Iterator[tuple[Geometry, _Decoder]]:
     try:
         # Given a name in place of a file, Pillow maps a turned TIFF with its sides swapped.
-        with open(path, "rb") as file, Image.open(file) as image:
-            yield image
+        with open(path, "rb") as file:
+            yield (file.read(4) in _TIFF and _deep_tiff(file)) or _by_pillow(file)
     except UnidentifiedImageError as error:
         raise UnreadableImage(f"{path} is not an image of a known kind") from error
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        reason = getattr(error, "strerror", None) or error
+    except _DAMAGE as error:
+        reason = str(getattr(error, "strerror", None) or error).rstrip(".")
         raise UnreadableImage(f"{path} cannot be read: {reason}") from error
+
+
+def _by_pillow(file: BinaryIO) -> tuple[Geometry, _Decoder]:
+    image, tag = Image.open(file), 1
+    # Pillow turns a TIFF upright by itself, and would decode a PNG just to look for a tag.
+    if image.format != "TIFF" and "exif" in image.info:
+        with contextlib.suppress(*_DAMAGE):  # Viewers show such a picture as it is stored.
+            tag = image.getexif().get(ExifTags.Base.Orientation, 1)
+    geometry = Geometry(image.size, tag if tag in _ORIENTATIONS else 1)
+
+    def pixels_of(mode: str, reduction: float) -> tuple[np.ndarray, float]:
+        if image.format != "MPO" and getattr(image, "is_animated", False):
+            _several_frames(file.name)
+        width, height = image.size
+        drafted = image.draft(mode, (math.ceil(width / reduction), math.ceil(height / reduction)))
+        if image.mode.startswith(("I", "F")):
+            return np.asarray(image), 1.0
+        if image.mode.startswith("RGB") and any(map(_is_deep, image.tile)):
+            return _deep_colour(file), 1.0
+        plain = image.convert("RGBA") if image.mode == "P" else image
+        pixels = np.asarray(plain if plain.mode == mode else plain.convert(mode))
+        return pixels, drafted[1][2] / width if drafted else 1.0
+
+    return geometry, pixels_of
+
+
+def _is_deep(tile: Any) -> bool:
+    return ";16" in str(tile.args) or (tile.codec_name.startswith("ppm") and tile.args[-1] > 255)
+
+
+def _deep_colour(file: BinaryIO) -> np.ndarray:
+    """Pillow keeps only the high byte of 16-bit colour, which leaves little of 12-bit data."""
+    import cv2
+
+    file.seek(0)
+    pixels = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise ValueError("it is damaged")
+    return pixels[..., 2::-1]
+
+
+def _deep_tiff(file: BinaryIO) -> tuple[Geometry, _Decoder] | None:
+    """A TIFF of over 8 bits a sample, of which Pillow knows only some layouts."""
+    import tifffile
+
+    file.seek(0)
+    pages = tifffile.TiffFile(file).pages
+    if (page := pages.first).bitspersample <= 8:
+        return None
+
+    def pixels_of(mode: str, reduction: float) -> tuple[np.ndarray, float]:
+        kinds = tifffile.PHOTOMETRIC
+        if page.photometric not in (kinds.MINISBLACK, kinds.MINISWHITE, kinds.RGB):
+            raise ValueError("it is neither grey nor RGB, and has over 8 bits. Save it as RGB")
+        if pages.is_multipage:
+            _several_frames(file.name)
+        pixels = page.asarray()
+        pixels = _checked(np.moveaxis(pixels, 0, -1) if page.axes[0] == "S" else pixels)
+        if page.photometric == kinds.MINISWHITE:
+            pixels = (1 if pixels.dtype.kind == "f" else 2**page.bitspersample - 1) - pixels
+        return pixels, 1.0
+
+    tag = page.tags.valueof("Orientation")
+    sides = (page.imagewidth, page.imagelength)
+    return Geometry(sides, int(tag) if tag in _ORIENTATIONS else 1), pixels_of
+
+
+@functools.lru_cache(4096)
+def _several_frames(name: str) -> None:
+    _log.warning("%s has several frames, and only the first is read. Save each as a file.", name)

@@ -1,33 +1,44 @@
 """Fits as they come: a growing CSV beside the output, from which an interrupted run continues."""
 
 import contextlib
+import csv
 import glob
 import logging
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from aamjax.errors import InputError
-from aamjax.io.files import disk_space_for
+import numpy as np
+
+from aamjax.io.files import disk_space_for, is_device, open_text
 from aamjax.io.formats import landmark_csv
 from aamjax.io.records import Record
 from aamjax.io.tables import write_rows
 
 _log = logging.getLogger("aamjax")
-_COLUMNS = ("status", "mirrored")
 
 
 class Journal:
-    """The rows of the job that ``key`` identifies. Iterating reads them back."""
+    """The rows of the job that ``key`` identifies. Iterating reads them back, one at a time."""
 
     def __init__(self, out: Path, key: str, points: int) -> None:
-        device = out.exists() and not (out.is_file() or out.is_dir())
-        out = Path(tempfile.gettempdir(), out.name) if device else out.resolve()
-        self.path, self._points = out.with_name(f"{out.name}.{key}.partial.csv"), points
+        out = Path(tempfile.gettempdir(), out.name) if is_device(out) else out.resolve()
+        self.path = out.with_name(f"{out.name}.{key}.partial.csv")
+        self._layout = landmark_csv.Layout((points, 2), ("status", "mirrored"))
         self._pattern = f"{glob.escape(out.name)}.{'[0-9a-f]' * len(key)}.partial.csv"
 
     def __iter__(self) -> Iterator[Record]:
-        return landmark_csv.read(self.path)
+        with open_text(self.path, "r") as file:
+            next(rows := csv.reader(file))
+            for name, status, confidence, *values, mirrored in rows:
+                points = np.array(values if values[0] else [np.nan] * len(values), float)
+                yield Record(
+                    name,
+                    points.reshape(self._layout.shape),
+                    status=status,
+                    confidence=float(confidence),
+                    mirrored=mirrored == "1",
+                )
 
     def resume(self, multiple: int = 1) -> int:
         """Cut the file back to a multiple of so many whole rows, and count them."""
@@ -39,7 +50,7 @@ class Journal:
                     ends += [ends[-1] + len(line)] * line.endswith(b"\n")
                 count = max(len(ends) - 2, 0) // multiple * multiple
                 file.truncate(ends[count + 1] if count else 0)
-            with contextlib.suppress(InputError):
+            with contextlib.suppress(ValueError, IndexError, csv.Error):
                 if count and sum(1 for _ in self) == count:
                     _log.info("Continuing from %s, after %d objects.", self.path, count)
                     return count
@@ -49,8 +60,8 @@ class Journal:
         """Add rows, to a file that is begun anew if ``fresh``."""
         if fresh:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._write("w", [landmark_csv.header((self._points, 2), _COLUMNS)])
-        self._write("a", (landmark_csv.cells(record, _COLUMNS) for record in records))
+            self._write("w", [landmark_csv.header(self._layout)])
+        self._write("a", (landmark_csv.cells(record, self._layout) for record in records))
 
     def remove(self) -> None:
         """Delete the file, and those that other jobs left for the same output."""
@@ -58,8 +69,5 @@ class Journal:
             path.unlink()
 
     def _write(self, mode: str, rows: Iterable[list[str]]) -> None:
-        with (
-            disk_space_for(self.path),
-            self.path.open(mode, encoding="utf-8", errors="backslashreplace", newline="") as file,
-        ):
-            write_rows(file, rows)  # type: ignore[arg-type]
+        with disk_space_for(self.path), open_text(self.path, mode) as file:
+            write_rows(file, rows)

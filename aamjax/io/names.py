@@ -1,16 +1,17 @@
 """Matching the names that different files give to one image, and the objects in it."""
 
 import collections
-import functools
-import os
+import itertools
 import unicodedata
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from aamjax.errors import InputError
-from aamjax.io.images import SUFFIXES, list_images
+from aamjax.io.suffixes import IMAGES
+
+_Entries = dict[str, dict[str, list[int]]]
+"""For each spelling: the names that have it, and their indices."""
 
 
 class NameIndex:
@@ -22,92 +23,56 @@ class NameIndex:
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
-        self._levels: dict[int, dict[str, list[int]]] = {}
+        self._tables: dict[tuple[int, bool], _Entries] = {}
 
     def find(self, name: str) -> list[int]:
         """The indices of the entries for this image; none if it is not there."""
-        for level in range(5):
-            found = self._level(level).get(_spelling(name, level), [])
-            if level >= 3:
-                found = [index for index in found if _same_ending(name, self.names[index])]
-            if len(different := sorted({self.names[index] for index in found})) > 1:
-                raise InputError(f"{name} could mean {different[0]} or {different[1]}. Rename one.")
-            if found:
-                return found
+        for found in filter(None, self._candidates(name)):
+            if len(found) > 1:
+                first, second = next(zip(*[iter(found)] * 2, strict=False))
+                raise InputError(f"{name} could mean {first} or {second}. Name its folder too.")
+            return next(iter(found.values()))
         return []
 
-    def _level(self, level: int) -> dict[str, list[int]]:
-        if level not in self._levels:
-            entries = self._levels[level] = collections.defaultdict(list)
+    def _candidates(self, name: str) -> Iterator[dict[str, list[int]] | None]:
+        for level in range(3):
+            yield self._table(level, False).get(_spelling(name, level))
+        for level in (1, 2):
+            yield self._table(level, True).get(spelling := _spelling(name, level))
+            yield from map(self._table(level, False).get, _endings(spelling))
+
+    def _table(self, level: int, endings: bool) -> _Entries:
+        if (level, endings) not in self._tables:
+            table: _Entries = collections.defaultdict(dict)
             for index, name in enumerate(self.names):
-                entries[_spelling(name, level)].append(index)
-        return self._levels[level]
+                spelling = _spelling(name, level)
+                for key in _endings(spelling) if endings else [spelling]:
+                    table[key].setdefault(name, []).append(index)
+            self._tables[level, endings] = table
+        return self._tables[level, endings]
 
 
 def without_suffix(name: str) -> str:
     """An image's name without its suffix. Any other name stays as it is."""
     stem, dot, suffix = name.rpartition(".")
-    return stem if dot + suffix.lower() in SUFFIXES else name
+    return stem if dot + suffix.lower() in IMAGES else name
 
 
-class ImageFolder:
-    """A folder's images, listed once, and found by any of their names."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._claims: dict[str, str] = {}
-        self._listings: dict[str, NameIndex] = {}
-
-    @functools.cached_property
-    def index(self) -> NameIndex:
-        """Its images, with those of its subfolders."""
-        return NameIndex(list_images(self.path))
-
-    def find(self, name: str, anywhere: bool = True) -> str | None:
-        """The name of the file that is meant, relative to the folder.
-
-        If it is not where the name says, it may be ``anywhere`` that ends in the same way.
-        """
-        parent, _, file = name.rpartition("/")
-        if os.path.isfile(self.path / name):
-            found = name
-        elif beside := self._within(parent).find(file):
-            found = name.removesuffix(file) + self._within(parent).names[beside[0]]
-        elif not (anywhere and name and (entries := self.index.find(name))):
-            return None
-        else:
-            found = self.index.names[entries[0]]
-            # A subfolder that is here, but lacks the image, does not mean its namesake above.
-            if parent and ".." not in parent and self._within(parent).names:
-                return None
-        rival = self._claims.setdefault(found, name)
-        if rival != name and not _same_ending(rival, name):
-            raise InputError(f"{found} could be {rival} or {name}. Keep the images' folders.")
-        return found
-
-    def locate(self, names: Sequence[str]) -> list[Path]:
-        """Each name's file, or where it would be. Equal names share a `Path`, decoded once."""
-        paths = {name: self.path / (self.find(name) or name) for name in dict.fromkeys(names)}
-        return [paths[name] for name in names]
-
-    def _within(self, parent: str) -> NameIndex:
-        if parent not in self._listings:
-            names = os.listdir(self.path / parent) if os.path.isdir(self.path / parent) else []
-            images = sorted(x for x in names if x[0] != "." and without_suffix(x) != x)
-            self._listings[parent] = NameIndex(images)
-        return self._listings[parent]
+def stem_of(name: str) -> str:
+    """What every spelling of an image's name has in common."""
+    return _spelling(name, 2).rpartition("/")[2]
 
 
-def find_image(folders: Sequence[ImageFolder], name: str) -> tuple[Path, str] | None:
-    """The first folder that has an image where its name says, and its name there.
+def same_ending(first: str, second: str) -> bool:
+    """Whether one name is the other, but for its spelling and the folders before it."""
+    shorter, longer = sorted((f"/{_spelling(name, 2)}" for name in (first, second)), key=len)
+    return longer.endswith(shorter)
 
-    Failing that, the last folder that has it anywhere: the one that a user named comes last.
-    """
-    for anywhere, ordered in ((False, folders), (True, folders[::-1])):
-        for folder in ordered:
-            if found := folder.find(name, anywhere):
-                return folder.path, found
-    return None
+
+def shared_depth(paths: Iterable[Sequence[str]]) -> int:
+    """How many folders all these files' paths begin with."""
+    levels = zip(*(parts[:-1] for parts in paths), strict=False)
+    return len(list(itertools.takewhile(lambda level: len(set(level)) == 1, levels)))
 
 
 def pair_with_boxes(
@@ -156,10 +121,10 @@ def _centres(points: np.ndarray) -> np.ndarray:
 
 def _spelling(name: str, level: int) -> str:
     name = unicodedata.normalize("NFC", name).casefold().strip() if level > 0 else name
-    name = without_suffix(name) if level in (2, 4) else name
-    return name.rpartition("/")[2] if level > 2 else name
+    return without_suffix(name) if level == 2 else name
 
 
-def _same_ending(first: str, second: str) -> bool:
-    shorter, longer = sorted((f"/{_spelling(name, 2)}" for name in (first, second)), key=len)
-    return longer.endswith(shorter)
+def _endings(name: str) -> Iterator[str]:
+    """The name without its first folder, then without its second too, and so on."""
+    while name := name.partition("/")[2]:
+        yield name

@@ -1,64 +1,111 @@
-"""Checks on output files, made before any work so that none is lost."""
+"""A command's outputs: checked before any work, and locked while it goes on."""
 
+import contextlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
+import filelock
 
-from aamjax.errors import InputError
-from aamjax.io import annotations
-from aamjax.io.annotations import FORMATS, ONE_SHAPE, format_of, read_annotations
-from aamjax.io.files import list_files
-from aamjax.io.formats import deeplabcut, landmark_csv
-from aamjax.io.images import SUFFIXES
-from aamjax.io.names import NameIndex
-from aamjax.io.records import FITTED, Record
-
-_KNOWN = SUFFIXES | annotations.SUFFIXES | {".aam", ".html", ".npz"}
+from aamjax.errors import InputError, Mistakes
+from aamjax.io import suffixes
+from aamjax.io.files import aside, is_device
+from aamjax.io.formats.catalogue import FORMATS, format_of
+from aamjax.io.receipts import Receipt
+from aamjax.io.records import Record
+from aamjax.io.replacing import Output
 
 
 class Outputs:
-    """A command's outputs, which may replace neither its inputs nor each other."""
+    """They may replace neither the command's ``inputs`` nor each other."""
 
     def __init__(self, inputs: Iterable[Path | None], overwrite: bool = False) -> None:
         self._taken = [path.resolve() for path in inputs if path]
         self._overwrite = overwrite
+        self._outputs: list[Output] = []
 
-    def file(self, path: Path | None, suffix: str) -> None:
+    def file(self, path: Path, suffix: str) -> Output:
         """A file that will hold what this suffix means, and must not look like something else."""
-        if path is None:
-            return
-        if path.is_dir() and suffix not in ONE_SHAPE:
-            raise InputError(f"{path} is a folder. Give a file's name.")
-        if any(_overlap(path.resolve(), other, suffix) for other in self._taken):
-            raise InputError(f"{path} names an input or another output. Choose a new name.")
-        if path.suffix.lower() in _KNOWN - {suffix}:
+        self._claim(path, suffix, self._taken)
+        if path.suffix.lower() in suffixes.KNOWN - {suffix}:
             raise InputError(f"{path} would be written as {suffix}. Give it that suffix.")
-        if path.is_file() and not os.access(path, os.W_OK):
-            raise InputError(f"{path} is read-only. Choose a new name.")
-        if path.is_file() or path.is_dir() or not path.exists():
-            check_folder(path if path.is_dir() else path.resolve().parent)
-        self._taken.append(path.resolve())
+        return self._added(Output(path, suffix, self._overwrite))
 
     def annotations(
-        self, path: Path | None, format: str | None, again: Sequence[Record] = ()
-    ) -> None:
-        """Landmarks or boxes. They replace only fits, and labels that will be written ``again``."""
-        if path is None:
-            return
-        self.file(path, FORMATS[format_of(path, format)].suffix)
-        if not self._overwrite and _holds_labels(path, again):
-            raise InputError(
-                f"{path} holds labels or boxes, which would be lost. Choose a new name, or give "
-                "--overwrite."
-            )
+        self,
+        path: Path,
+        format: str | None,
+        source: Path | None = None,
+        labels: Sequence[Record] | None = None,
+    ) -> Output:
+        """Landmarks or boxes. With ``labels`` from it, an earlier output may be its own source."""
+        again = bool(labels and source and _same(path, source) and Receipt.of(path).files)
+        taken = [other for other in self._taken if not _same(path, other)]
+        again &= len(self._taken) - len(taken) == 1
+        if any(_same(path, other) for other in self._taken) and not again:
+            self._claim(path, "", self._taken)
+        name = format_of(path, format)
+        self._claim(path, FORMATS[name].suffix, taken, bool(FORMATS[name].files))
+        return self._added(Output(path, name, self._overwrite and not again, source, labels))
 
-    def fits(self, path: Path | None, format: str | None, again: Sequence[Record] = ()) -> None:
+    def fits(
+        self,
+        path: Path,
+        format: str | None,
+        source: Path | None = None,
+        labels: Sequence[Record] | None = None,
+    ) -> Output:
         """`annotations` that must not later be taken for the folder's boxes."""
-        if path and path.name.lower() == "boxes.csv":
+        if path.name.lower() == "boxes.csv":
             raise InputError(f"{path} names an input or another output. Choose a new name.")
-        self.annotations(path, format, again)
+        return self.annotations(path, format, source, labels)
+
+    @contextlib.contextmanager
+    def held(self, writer: bool = True) -> Iterator[None]:
+        """Keep other runs off the outputs, if this process is their ``writer``."""
+        with contextlib.ExitStack() as stack:
+            for output in self._outputs if writer else ():
+                stack.enter_context(_locked(output.path))
+            yield
+        mistakes = Mistakes()
+        for output in self._outputs:
+            mistakes.add(output.diverted)
+        mistakes.check()
+
+    def _claim(self, path: Path, suffix: str, taken: list[Path], folder: bool = False) -> None:
+        if path.is_dir() and suffix and not folder:
+            raise InputError(f"{path} is a folder. Give a file's name.")
+        if any(_same(path, x) or (folder and _nested(path.resolve(), x, suffix)) for x in taken):
+            raise InputError(f"{path} names an input or another output. Choose a new name.")
+        if path.is_file() and not os.access(path, os.W_OK):
+            raise InputError(f"{path} is read-only. Choose a new name.")
+        for place in [path.resolve().parent, *[path] * path.is_dir()] * (not is_device(path)):
+            check_folder(place)
+
+    def _added(self, output: Output) -> Output:
+        self._taken.append(output.path.resolve())
+        output.check()
+        self._outputs.append(output)
+        return output
+
+
+def write_annotations(
+    path: str | Path, records: Iterable[Record], format: str | None = None
+) -> None:
+    """Write records, whose coordinates must already count as the format's do. See `convert`.
+
+    Except in our own CSV, a failed fit is written as missing points, and statuses also go in
+    NAME.status.csv. Several files' worth in .pts, LJSON or YOLO make ``path`` a folder.
+
+    Args:
+        path: The file, which is replaced if it exists.
+        records: The objects.
+        format: csv, pts, ljson, tps, dlib, coco, deeplabcut or yolo, in place of the suffix.
+    """
+    path, outputs = Path(path), Outputs([], overwrite=True)
+    output = outputs.annotations(path, format)
+    with outputs.held():
+        output.write(list(records), receipt=False)
 
 
 def check_folder(folder: Path) -> None:
@@ -68,38 +115,35 @@ def check_folder(folder: Path) -> None:
         raise InputError(f"Files cannot be written in {existing}. Choose another place.")
 
 
-def _holds_labels(path: Path, again: Sequence[Record]) -> bool:
-    """Whatever is not known to be a fit, or a copy of these labels, counts as someone's work."""
-    if not (
-        list_files(path, ONE_SHAPE) if path.is_dir() else path.is_file() and path.stat().st_size
-    ):
-        return False
-    index = NameIndex([record.name for record in again])
-
-    def copied(record: Record) -> bool:
-        """To a rounding, and wherever y starts and whichever way it runs."""
-        outlines = [
-            abs(x.points - np.nanmean(x.points, 0))
-            for x in (record, *(again[row] for row in index.find(record.name)))
-        ]
-        same = (x for x in outlines[1:] if x.shape == outlines[0].shape)
-        rounding = 1.0 if path.suffix.lower() == ".xml" else 1e-6
-        return any(np.allclose(x, outlines[0], 0, rounding, equal_nan=True) for x in same)
-
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    if is_device(path):
+        yield
+        return
+    lock = filelock.FileLock(file := aside(path.resolve(), "lock"))
+    file.parent.mkdir(parents=True, exist_ok=True)
     try:
-        ours = path.is_file() and format_of(path) == "csv" and not deeplabcut.find(path)
-        records = landmark_csv.read(path, y_up=False) if ours else read_annotations(path).records
-        return not all(
-            x.status in FITTED or (x.status == "labelled" and x.placed and copied(x))
-            for x in records
-        )
-    except InputError:
-        return True
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(
+            f"Another run is writing {path}. Wait for it to end, or choose a new name."
+        ) from None
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):  # Windows removes it only once it is released.
+            file.unlink()
+        lock.release()
 
 
-def _overlap(path: Path, other: Path, suffix: str) -> bool:
-    """The same file; or, for formats with a file for each shape, one within the other's folder."""
-    if not (path.exists() and other.exists()):
-        return path == other
+def _same(path: Path, other: Path) -> bool:
+    both = path.exists() and other.exists()
+    return not is_device(path) and (
+        path.samefile(other) if both else path.resolve() == other.resolve()
+    )
+
+
+def _nested(path: Path, other: Path, suffix: str) -> bool:
+    """Whether a folder of shapes holds the other, or lies within it."""
     holds = other.is_relative_to(path) and other.suffix.lower() == suffix
-    return path.samefile(other) or (suffix in ONE_SHAPE and (holds or path.is_relative_to(other)))
+    return path.exists() and other.exists() and (holds or path.is_relative_to(other))

@@ -1,18 +1,23 @@
 """What every annotation format is read into, and written from."""
 
 import math
-from typing import NamedTuple
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from aamjax.checks import MAX_POINTS
 from aamjax.errors import InputError
+from aamjax.io.suffixes import IMAGES
 
 FAILED = ("diverged", "flat", "outside", "unreadable")
 FITTED = ("ok", *FAILED)
 """The statuses of fits. Landmarks with any other, or none, are a person's own."""
 
 _NO_POINTS = np.zeros((0, 2))
+_MARKERS = (-1, -9, -99, -999, -9999, 9999, 99999)
+_UNLIKELY = 0.1
 
 
 class Record(NamedTuple):
@@ -26,12 +31,19 @@ class Record(NamedTuple):
         status: As in `aamjax.Fits`.
         confidence: As in `aamjax.Fits`.
         mirrored: As in `aamjax.Fits`.
-        id: The specimen's ID.
+        id: The specimen's ID, or the animal's.
         scale: Physical units a pixel, as written. It is never applied.
         upward: y is counted up from the bottom row, as in TPS.
         size: The image's width and height, if they are known.
         extra: A TPS record's other lines, such as its curves.
         where: The file and line, for messages.
+        frame: Its number, from 0, if ``name`` is a video.
+        category: The kind of object, if the file says.
+        stored: Coordinates count in the pixels as they are stored, before EXIF turns them.
+        notes: Whatever else the file says of it, such as other columns, as names and values.
+        native: What only its own format has room for, such as COCO's IDs.
+        checksum: Of a fit as aamjax wrote it, by which an edit is recognised.
+        image: The image's file, once it has been found.
     """
 
     name: str
@@ -47,6 +59,20 @@ class Record(NamedTuple):
     size: tuple[int, int] | None = None
     extra: tuple[str, ...] = ()
     where: str = ""
+    frame: int | None = None
+    category: str = ""
+    stored: bool = False
+    notes: tuple[tuple[str, Any], ...] = ()
+    native: Any = None
+    checksum: str = ""
+    image: Path | None = None
+
+    @property
+    def picture(self) -> str:
+        """The name of its image; or the name that its frame would have as a file."""
+        if self.frame is None or os.path.splitext(self.name)[1].lower() in IMAGES:
+            return self.name
+        return f"{self.name.rpartition('.')[0] or self.name}_{self.frame:06}.png"
 
     @property
     def placed(self) -> bool:
@@ -78,8 +104,8 @@ def point_count(count: float, where: str) -> int:
     return int(count)
 
 
-def as_points(rows: object, where: str, marker: float | None = None) -> np.ndarray:
-    """Rows of 2 or 3 numbers. A row with a gap, or with ``marker`` throughout, becomes NaN."""
+def as_points(rows: object, where: str, likelihoods: Any = None) -> np.ndarray:
+    """Rows of 2 or 3 numbers. One with a gap, a marker or a tiny likelihood becomes NaN."""
     try:
         points = np.array(rows, float)
     except (TypeError, ValueError, OverflowError):
@@ -89,7 +115,13 @@ def as_points(rows: object, where: str, marker: float | None = None) -> np.ndarr
     if points.ndim != 2 or points.shape[1] not in (2, 3) or (abs(points) > 1e12).any():
         raise InputError(f"{where}: every point must be x and y, or x, y and z. Correct it.")
     point_count(len(points), where)
-    points[np.isnan(points).any(1) | (points == marker).all(1)] = np.nan
+    missing = np.isnan(points).any(1)
+    if (equal := (points[:, 1:] == points[:, :1]).all(1)).any():
+        # The origin of a 3D model is often one of its landmarks.
+        missing |= equal & np.isin(points[:, 0], _MARKERS + (0,) * (points.shape[1] == 2))
+    if likelihoods is not None:
+        missing |= np.asarray(likelihoods, float) < _UNLIKELY
+    points[missing] = np.nan
     return points
 
 
@@ -103,3 +135,9 @@ def as_box(left: float, top: float, right: float, bottom: float, where: str) -> 
 def written(value: float) -> str:
     """A coordinate as text, with all its digits but none of the arithmetic's noise."""
     return f"{round(value, 10):.12g}"
+
+
+def stated_size(width: Any, height: Any) -> tuple[int, int] | None:
+    """An image's size as a file states it. Some tools write 0, or nothing."""
+    sides = int(float(width or 0)), int(float(height or 0))
+    return sides if 0 < min(sides) <= max(sides) < 10**9 else None

@@ -14,14 +14,16 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from aamjax.errors import InputError, Mistakes
-from aamjax.io.files import text_lines
+from aamjax.io.files import Text
 from aamjax.io.records import image_name
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_NUMBER = re.compile(r"-[0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
-_IMAGE_COLUMNS = ("image", "imagename", "imagepath", "filename", "file")
+_IMAGE_COLUMNS = ("image", "imagename", "imagepath", "filename", "file", "img", "video")
+_ALIASES = {"frameidx": "frame", "track": "id", "individual": "id", "class": "category"}
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 
 Lines = Iterator[tuple[int, list[str]]]
@@ -33,6 +35,7 @@ class Table(NamedTuple):
     separator: str
     header: list[str]
     lines: Lines
+    path: Path
 
 
 @dataclass(frozen=True)
@@ -45,14 +48,20 @@ class Row:
 
     def image(self, column: str = "image") -> str:
         """The image's name, with forward slashes."""
-        if not (name := self.cells[column]):
+        if not (name := self.text(column)):
             raise InputError(
                 f"{self.where}: the image's name is empty. Fill it in, or remove the row."
             )
-        return image_name(from_text(name))
+        return image_name(name)
+
+    def text(self, column: str) -> str:
+        """A cell's text. It is empty if there is no such column."""
+        return from_text(self.cells.get(column, ""))
 
     def number(self, column: str) -> float:
         """A cell's number, or NaN if it is empty."""
+        if column not in self.cells:
+            raise InputError(f"{self.where} has too few cells. Complete it, or remove it.")
         text, where = self.cells[column], f"{self.where}, column {column}"
         if self.separator == "," and "," in text and _THOUSANDS.fullmatch(text):
             raise InputError(
@@ -62,7 +71,7 @@ class Row:
 
     def numbers(self, columns: Sequence[str]) -> np.ndarray:
         """`number` for many columns. Only a row that NumPy refuses is gone through by cell."""
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(KeyError, ValueError):
             values = np.array([self.cells[column] for column in columns], float)
             if not np.isinf(values).any():
                 return values
@@ -95,38 +104,50 @@ def as_text(text: str) -> str:
     return "'" + text if _FORMULA.match(text) else text
 
 
+def as_cell(value: object) -> str:
+    """`as_text`, but a negative number stays a number."""
+    return str(value) if _NUMBER.fullmatch(str(value)) else as_text(str(value))
+
+
 def from_text(cell: str) -> str:
     """The inverse of `as_text`."""
     return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
-def find_header(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None:
+def find_header(text: Text, is_header: Callable[[list[str]], object]) -> Table | None:
     """The first line that ``is_header`` accepts, under any usual separator."""
     for separator in _SEPARATORS:
-        lines = _lines(path, separator)
+        lines = _lines(text, separator)
         for _, cells in itertools.islice(lines, _HEADER_WITHIN):
             if is_header(cells):
-                return Table(separator, cells, lines)
+                return Table(separator, cells, lines, text.path)
     return None
 
 
-def read_table(
-    path: Path, is_header: Callable[[set[str]], bool], expected: str, mistakes: Mistakes
-) -> tuple[list[str], Iterator[Row]]:
-    """The column names, in lower case without punctuation, and the rows below them.
+def column_names(header: list[str]) -> list[str]:
+    """A header's names, in lower case without punctuation."""
+    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
+    if image := next((name for name in _IMAGE_COLUMNS if name in names), None):
+        names[names.index(image)] = "image"
+    return [_ALIASES[x] if x in _ALIASES and _ALIASES[x] not in names else x for x in names]
 
-    A row with too many cells is added to ``mistakes``, and one of totals is passed over.
-    """
-    if (table := find_header(path, lambda cells: is_header(set(_names(cells))))) is None:
-        start = "".join(itertools.islice(text_lines(path), _HEADER_WITHIN)).lstrip()[:50]
-        raise InputError(
-            f"{path} has no header row with the columns {expected}. "
-            f"It begins {start!r}: rename its columns, or add a header."
-        )
-    names = _names(table.header)
+
+def rows_of(table: Table, names: list[str], mistakes: Mistakes) -> Iterator[Row]:
+    """The rows, by these names. One with too many cells is a mistake; totals are passed over."""
     if twice := [name for name, n in collections.Counter(names).items() if name and n > 1]:
-        raise InputError(f"{path} has two columns named {twice[0]}. Remove one.")
-    return names, _rows(path, table, names, mistakes)
+        raise InputError(f"{table.path} has two columns named {twice[0]}. Remove one.")
+    for number, cells in table.lines:
+        comment = cells[0].startswith("#") and not any(cells[1:])
+        if cells == table.header or comment or cells[0].lower() in ("total", "totals", "sum"):
+            continue
+        where = f"{table.path}, line {number}"
+        if any(cells[len(names) :]):
+            mistakes.add(
+                f"{where} has more cells than the header. Quote names that hold the separator, "
+                "and use decimal points."
+            )
+        else:
+            yield Row(dict(zip(names, cells, strict=False)), where, table.separator)
 
 
 def write_rows(file: TextIO, rows: Iterable[Sequence[str]]) -> None:
@@ -134,35 +155,12 @@ def write_rows(file: TextIO, rows: Iterable[Sequence[str]]) -> None:
     csv.writer(file, lineterminator="\n").writerows(rows)
 
 
-def _names(cells: list[str]) -> list[str]:
-    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
-    if image := next((name for name in _IMAGE_COLUMNS if name in names), None):
-        names[names.index(image)] = "image"
-    return names
-
-
-def _lines(path: Path, separator: str) -> Lines:
-    reader = csv.reader(text_lines(path), delimiter=separator, skipinitialspace=True)
+def _lines(text: Text, separator: str) -> Lines:
+    reader = csv.reader(text.lines(), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
             if any(stripped := [cell.strip() for cell in cells]):
                 yield reader.line_num, stripped
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from error
-
-
-def _rows(path: Path, table: Table, names: list[str], mistakes: Mistakes) -> Iterator[Row]:
-    width = max(index for index, name in enumerate(names) if name) + 1
-    for number, cells in table.lines:
-        comment = cells[0].startswith("#") and not any(cells[1:])
-        if cells == table.header or comment or cells[0].lower() in ("total", "totals", "sum"):
-            continue
-        where = f"{path}, line {number}"
-        if any(cells[len(names) :]):
-            mistakes.add(
-                f"{where} has more cells than the header. Quote names that hold the separator, "
-                "and use decimal points."
-            )
-            continue
-        padded = cells + [""] * (width - len(cells))
-        yield Row(dict(zip(names, padded, strict=False)), where, table.separator)
+        where = f"{text.path}, line {reader.line_num}"
+        raise InputError(f"{where}: {error}. Check its quotes.") from error

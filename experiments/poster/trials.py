@@ -10,8 +10,10 @@ import numpy as np
 import aamjax
 from aamjax import metrics
 from aamjax.frame import resolution_for
-from aamjax.io.formats.landmark_csv import point_numbers
+from aamjax.io.files import Text
+from aamjax.io.formats import landmark_csv
 from aamjax.io.names import NameIndex
+from aamjax.io.tables import find_header
 from aamjax.procrustes import overlaid, size, to_complex, to_points
 
 
@@ -113,4 +115,6 @@ def _repeated(path: Path, images: Sequence[Path]) -> tuple[metrics.Consensus, li
         if not found:
             raise aamjax.InputError(f"{path} has no row for {image.name}. Add its labellings.")
         each[: len(found)] = shapes[found]
-    return metrics.consensus(labellings), point_numbers(path)
+    table = find_header(Text(path), landmark_csv.is_header)
+    columns = landmark_csv.columns_of(table.header if table else [])
+    return metrics.consensus(labellings), [int(name[1:]) for name in columns if name[0] == "x"]

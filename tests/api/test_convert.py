@@ -19,7 +19,7 @@ NAMES = ["a b.png", "é & <b>.png", "=1+1.png", "sub/d.png"]
 SHAPE = np.array([[7.0, 20], [30, 21], [np.nan, np.nan], [12, 95]])
 
 points = st.one_of(
-    st.tuples(*[st.floats(0, 5000).map(lambda x: round(x, 4))] * 2), st.just((np.nan,) * 2)
+    st.tuples(*[st.floats(1, 5000).map(lambda x: round(x, 4))] * 2), st.just((np.nan,) * 2)
 )
 
 
@@ -52,7 +52,7 @@ def test_shapes_survive_every_format(output, objects):
     assert_allclose(back.shapes, shapes, rtol=0, atol=0.5 if output == "o.xml" else 1e-9)
 
 
-@pytest.mark.parametrize("output", OUTPUTS[2:3] + OUTPUTS[4:])
+@pytest.mark.parametrize("output", OUTPUTS[:3:2] + OUTPUTS[4:])
 def test_landmark_names_survive_in_their_order(tmp_path, output):
     names = ("tail", "=nose", "eye & <ear>", "fin")
     aamjax.write_annotations(tmp_path / "a.json", [Record("a.png", SHAPE, point_names=names)])
@@ -105,7 +105,7 @@ def test_statuses_go_beside_the_file_until_someone_edits_it(tmp_path, output):
     )
     edited = max(out.iterdir()) if out.is_dir() else out
     edited.write_text(re.sub(r"\b3[01]\b", "33", edited.read_text()))
-    assert [x.status for x in aamjax.read_annotations(out).records] == ["diverged", ""]
+    assert [x.status for x in aamjax.read_annotations(out).records] == ["diverged", "labelled"]
     with pytest.raises(InputError, match="would be lost"):
         aamjax.convert(source, out)
 

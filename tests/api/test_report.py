@@ -33,6 +33,14 @@ def test_the_page_stands_alone_puts_doubt_first_and_keeps_names_as_text(
     assert set(re.findall(r'alt="([^"]+)', page)) == {"Error curve", "Shape modes", "Appearance"}
 
 
+def test_the_page_does_not_show_where_the_images_are_kept(tmp_path, fits):
+    images = [tmp_path / f"patient{number % 2}" / f"{number}.png" for number in range(16)]
+    aamjax.report(tmp_path / "r.html", images, fits)
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert "</b> patient1/15.png" in page
+    assert tmp_path.name not in page
+
+
 def test_the_points_are_drawn_where_they_are(tmp_path):
     shape, image = np.array([[50.0, 20], [90, 30], [60, 80]]), np.zeros((100, 140, 3), np.uint8)
     image[16:25, 46:55, 2] = 255

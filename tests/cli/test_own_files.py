@@ -12,7 +12,6 @@ import aamjax
 from aamjax.api import fit as fit_module
 from aamjax.io.checkpoint import Checkpoint
 from aamjax.io.journal import Journal
-from aamjax.io.outputs import Outputs
 
 
 def mean_error(run, fitted, truth):
@@ -73,15 +72,6 @@ def test_names_pass_through_the_model_and_another_order_of_them_is_matched(run, 
     assert "p0, p1" in run("info named.aam").out
     run("fit --model named.aam --images train --boxes named.json --out named.xml")
     assert mean_error(run, "named.xml", "backwards.json") < 0.012
-
-
-def test_labelled_rows_are_replaced_only_by_the_same_labels(folder, fish):
-    labels = [aamjax.Record(f"{n}.jpg", fish.shapes[n], status="labelled") for n in range(2)]
-    aamjax.write_annotations(folder / "mine.csv", labels)
-    Outputs([]).fits(folder / "mine.csv", None, labels)
-    for others in (labels[:1], [labels[0], labels[1]._replace(points=fish.shapes[2])]):
-        with pytest.raises(aamjax.InputError, match="would be lost"):
-            Outputs([]).fits(folder / "mine.csv", None, others)
 
 
 def test_all_mistakes_are_told_at_once(run):

@@ -51,9 +51,34 @@ SAMPLES = {
     "Image=C:\\fish\\A.PNG\r\nID=7 \r\nSCALE=\r\n",
     "dlib.xml": XML.format(BOX.format(PARTS) + '<box top="1" left="1" ignore="1"/>'),
     "coco.json": json.dumps(COCO),
-    "ours.csv": "image,status,confidence,x0,y0,x1,y1,x2,y2,x3,y3\na.png,ok,1,7,20,30,21,,,12,95\n",
+    "ours.csv": "image,status,confidence,x0,y0,x1,y1,x2,y2,x3,y3\n"
+    "a.png,labelled,1,7,20,30,21,,,12,95\n",
     "dlc.csv": "scorer,me,me,me,me,me,me,me,me\nbodyparts,w,w,x,x,y,y,z,z\ncoords,x,y,x,y,x,y,x,y\n"
     "labeled-data/film/a.png,7,20,30,21,,,12,95\n",
+    "named.csv": "File;Nose X;Nose Y;ear_x;ear_y;ear_score;hip.x;hip.y;tailX;tailY;body\n"
+    "a.png;7;20;30;21;0,5;-999;-999;12;95;thin\n",
+    "sleap.csv": "image,w.x,w.y,w.score,x.x,x.y,x.score,y.x,y.y,y.score,z.x,z.y,z.score\n"
+    "a.png,7,20,.9,30,21,.8,3,3,.001,12,95,.7\n",
+    "long.csv": "image,landmark,x,y\na.png,10,12,95\na.png,1,7,20\na.png,2,30,21\na.png,3,NA,NA\n",
+    "Results.txt": " \tLabel\tArea\tX\tY\n1\ta.png:0020-0007\t0\t7\t20\n2\ta.png\t0\t30\t21\n"
+    "3\ta.png\t0\t0\t0\n4\ta.png\t0\t12\t95\n",
+    "geomorph.txt": "LM=4\n7 79\n30 78\nNA NA\n12 4\nID=a\n\n",
+    "a.txt": "0 .5 .5 .9 .9 .175 .2 2 .75 .21 1 0 0 0 .3 .95 2\n",
+    "labelme.json": json.dumps(
+        {
+            "imagePath": "..\\old\\a.png",
+            "imageWidth": 40,
+            "imageHeight": 100,
+            "shapes": [
+                {"label": str(n), "points": [point], "shape_type": "point", "group_id": None}
+                for n, point in [(4, [12, 95]), (1, [7, 20]), (2, [30, 21]), (3, [9999, 9999])]
+            ],
+        }
+    ),
+    "cvat.xml": '<annotations><image name="a.png" width="40" height="100"><skeleton label="f">'
+    '<points label="w" points="7,20"/><points label="x" occluded="1" points="30.00,21.00"/>'
+    '<points label="y" outside="1" points="5,5"/><points label="z" points="12,95"/>'
+    "</skeleton></image></annotations>",
     "dlc_new.csv": "\ufeffTitle\nScorer;;;me\nindividuals;;;m;m;m;m;m;m;m;m;single;single\n"
     "Bodyparts;;;w;w;x;x;y;y;z;z;corner;corner\n\ncoords;;;x;y;x;y;x;y;x;y;x;y\n"
     "labeled-data;film;a.png;7,0;20;30;21;;;12;95;1;1\n",
@@ -89,7 +114,9 @@ def test_a_box_that_is_the_whole_image_is_no_box(tmp_path):
 
 
 def test_dlibs_parts_are_read_in_numeric_order_and_written_to_sort_as_strings(tmp_path):
-    parts = "".join(f'<part name="{n}" x="{n}" y="{n * n}"/>' for n in sorted(range(12), key=str))
+    parts = "".join(
+        f'<part name="{n}" x="{n}" y="{n * n + 1}"/>' for n in sorted(range(12), key=str)
+    )
     source = saved(tmp_path, "a.xml", XML.format(BOX.format(parts) * 2))
     assert aamjax.read_landmarks(source).shapes[1, :, 0].tolist() == list(range(12))
     aamjax.convert(source, tmp_path / "b.xml")
@@ -128,7 +155,7 @@ def test_3d_shapes_are_read_as_x_y_z_and_only_as_examples(tmp_path):
         ("a.xml", XML.format(BOX.format(PARTS * 2)), "two parts named 3"),
         ("a.xml", '<!DOCTYPE d [<!ENTITY a "aa"><!ENTITY b "&a;&a;">]><d>&b;</d>', "entities"),
         ("a.xml", '<!DOCTYPE d [<!ENTITY a SYSTEM "a.png">]><d>&a;</d>', "entities"),
-        ("a.json", "[" * 10**5, "not laid out as COCO"),
+        ("a.json", "[" * 10**5, "cannot be read as JSON"),
         ("a.json", '{"images": []}', "'annotations' is missing"),
         ("a.pts", "1 2\n" * 2001, "2000 points"),
     ],

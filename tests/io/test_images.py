@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
 
@@ -82,3 +83,38 @@ def test_12_bits_survive_colour_files_and_burnt_in_markers(tmp_path):
     assert_array_equal(read_image(tmp_path / "rgb.png"), GREY)
     deep[0, :9] = 65535
     assert_array_equal(read_image(deep)[1:], GREY[1:])
+
+
+def test_deep_files_of_any_layout_give_the_clean_picture(tmp_path):
+    deep, rgb = np.uint16(GREY) * 257, np.dstack([GREY] * 3)
+    tifffile.imwrite(tmp_path / "white.tif", 65535 - deep, photometric="miniswhite")
+    tifffile.imwrite(tmp_path / "lzw.tif", np.uint32(GREY) << 24, compression="lzw")
+    tifffile.imwrite(tmp_path / "float.tif", np.float32(rgb / 255), photometric="rgb")
+    tifffile.imwrite(
+        tmp_path / "planes.tif", np.stack([deep] * 3), photometric="rgb", planarconfig="separate"
+    )
+    (tmp_path / "12.ppm").write_bytes(
+        b"P6 40 100 4095\n" + (rgb.astype(">u2") * 16).astype(">u2").tobytes()
+    )
+    for path in tmp_path.iterdir():
+        assert_array_equal(read_image(path), GREY, path.name)
+
+
+def test_floats_run_from_0_to_1_whatever_one_pixel_does():
+    picture = GREY / 255
+    picture[0, 0] = 1.001
+    assert_array_equal(read_image(picture)[1:], GREY[1:])
+    with pytest.raises(InputError, match="from 0 to 1"):
+        read_image(GREY.astype(float))
+
+
+@pytest.mark.parametrize("exif", [b"Exif\0\0II*\0\x08\0", b"Exif\0\0XX\0*" + b"\xff" * 20])
+def test_damaged_exif_means_upright(tmp_path, exif):
+    Image.fromarray(GREY).save(tmp_path / "a.jpg", exif=exif, dpi=(72, 72))
+    assert read_image(tmp_path / "a.jpg").shape == GREY.shape
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_image_within_the_limit_is_not_called_an_attack(tmp_path):
+    (tmp_path / "a.pgm").write_bytes(b"P5 14000 7000 255\n")
+    assert images.image_size(tmp_path / "a.pgm") == (14000, 7000)

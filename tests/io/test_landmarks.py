@@ -1,4 +1,5 @@
 import csv
+import re
 
 import numpy as np
 import pytest
@@ -6,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from aamjax import InputError, read_labelled, read_landmarks, read_objects, write_landmark_csv
-from aamjax.io.names import ImageFolder, NameIndex, pair, pair_with_boxes
+from aamjax.io.folders import ImageFolder
+from aamjax.io.names import NameIndex, pair, pair_with_boxes
 
 SHAPE = np.array([[0, 1.5], [9, 19], [29, 79]])
 PTS = "version: 1\nn_points: 3\n{\n1 2.5\n10 20\n30 80\n}\n"
@@ -33,16 +35,17 @@ def test_pts_files_count_from_one(tmp_path, text):
     [
         (PTS.replace(": 3", ": 4"), "declares 4 points but has 3"),
         ("1 1\n2 5\n3 1\n4 4\n", "has 4 points"),
-        ("0 0\n0 0\n0 0\n", "all its points are in one place"),
+        ("0 0\n0 0\n0 0\n", "all its points are missing"),
+        ("5 6\n5 6\n5 6\n", "all its points are in one place"),
         ("1 1\n2 5 7\n3 1\n", "line 2"),
         ("", "has 0 points"),
     ],
 )
-def test_the_bad_file_among_good_ones_is_named(tmp_path, text, message):
+def test_the_bad_file_among_good_ones_is_left_out_and_named(tmp_path, caplog, text, message):
     for name, content in {"a": PTS, "odd": text, "z": PTS}.items():
         (tmp_path / f"{name}.pts").write_text(content)
-    with pytest.raises(InputError, match=rf"odd\.pts.*{message}"):
-        read_landmarks(tmp_path)
+    assert read_landmarks(tmp_path).names == ["a", "z"]
+    assert re.search(rf"Left out: .*odd\.pts.*{message}", caplog.text)
 
 
 def test_a_missing_point_never_becomes_a_place(tmp_path):
@@ -69,7 +72,7 @@ def test_csv_keeps_names_as_text_and_gaps_as_gaps(tmp_path):
     rows = list(csv.reader((tmp_path / "a.csv").read_text("utf-8").splitlines()))
     assert rows[0][:5] == ["image", "status", "confidence", "x0", "y0"]
     assert not any(row[0][0] in "=-" for row in rows)
-    assert rows[-1][3:] == [""] * 6
+    assert rows[-1][3:9] == [""] * 6
     back = read_landmarks(tmp_path / "a.csv")
     assert back.names == names[:4]
     assert_array_equal(back.shapes, shapes[:4])
@@ -81,7 +84,7 @@ def test_csv_columns_are_found_by_name_and_ordered_by_number(tmp_path):
 
 
 def test_each_shape_gets_the_nearest_box_of_its_image(tmp_path):
-    Image.new("L", (400, 100)).save(tmp_path / "A.JPG")
+    Image.new("L", (400, 300)).save(tmp_path / "A.JPG")
     write_landmark_csv(
         tmp_path / "l.csv", ["a.jpg"] * 2, np.stack([SHAPE + 200, SHAPE]), "ab", [1, 1]
     )
@@ -134,7 +137,10 @@ def test_two_folders_cannot_claim_one_truth():
 def test_files_in_subfolders_are_found_in_any_letter_case(tmp_path):
     (tmp_path / "day").mkdir()
     (tmp_path / "day/a.jpg").touch()
-    assert ImageFolder(tmp_path).locate(["day/A.JPG", "day/a"]) == [tmp_path / "day/a.jpg"] * 2
+    assert ImageFolder(tmp_path).locate(["day/A.JPG", "day/a"]) == {
+        "day/A.JPG": "day/a.jpg",
+        "day/a": "day/a.jpg",
+    }
 
 
 def test_subfolders_are_read_and_a_missing_image_is_not_taken_from_another(tmp_path):
@@ -146,8 +152,12 @@ def test_subfolders_are_read_and_a_missing_image_is_not_taken_from_another(tmp_p
     assert found == [None, "day2/b.webp", "day2/b.webp"]
 
 
-def test_every_bad_file_is_named_at_once(tmp_path):
+def test_every_bad_file_is_named_at_once(tmp_path, caplog):
     for name, text in {"a": PTS, "b": "1 x\n", "c": PTS, "d": PTS.replace(": 3", ": 9")}.items():
         (tmp_path / f"{name}.pts").write_text(text)
+    assert read_landmarks(tmp_path).names == ["a", "c"]
+    assert re.search(r"(?s)b\.pts.*d\.pts", caplog.text)
+    for name in "ac":
+        (tmp_path / f"{name}.pts").unlink()
     with pytest.raises(InputError, match=r"(?s)b\.pts.*d\.pts"):
         read_landmarks(tmp_path)

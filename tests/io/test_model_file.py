@@ -31,8 +31,12 @@ def test_a_model_comes_back_whole(model, saved):
 @pytest.mark.parametrize("name", ["format1", "format2"])
 def test_a_file_of_each_format_still_gives_its_landmarks(name):
     """The model was trained on generated fish. Never make it again: migrate it."""
-    expected = aamjax.read_labelled(DATA / f"{name}.csv")
-    fits = aamjax.fit(aamjax.load_model(DATA / f"{name}.aam"), expected.images, expected.boxes)
+    expected, (names, images, boxes) = (
+        aamjax.read_landmarks(DATA / f"{name}.csv"),
+        aamjax.read_objects(DATA),
+    )
+    fits = aamjax.fit(aamjax.load_model(DATA / f"{name}.aam"), images, boxes)
+    assert names == expected.names
     assert_allclose(fits.shapes, expected.shapes, atol=0.2)
 
 

@@ -1,1 +1,5 @@
-"""One module for each annotation format. Each reads `Record`s from a path, and most write them."""
+"""One module for each annotation format.
+
+Each has ``read(text, mistakes)``, which yields `Record`s and notes those that it must leave out.
+Most have ``write(file, records, contents)``.
+"""

@@ -1,17 +1,16 @@
 """IMM .asf files: one shape, as fractions of the image's width and height."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
-from aamjax.errors import InputError
-from aamjax.io.files import ONE_SHAPE_BYTES, text_lines
+from aamjax.errors import InputError, Mistakes
+from aamjax.io.files import Text
 from aamjax.io.records import Record, as_points, image_name
 from aamjax.io.tables import parse_number
 
 
-def read(path: Path) -> Iterator[Record]:
+def read(text: Text, mistakes: Mistakes) -> Iterator[Record]:
     """The fractions, under the name of the image that the file gives, which can be wrong."""
-    numbered = enumerate((line.strip() for line in text_lines(path, ONE_SHAPE_BYTES)), 1)
+    path, numbered = text.path, enumerate((line.strip() for line in text.lines()), 1)
     lines = [(f"{path}, line {n}", line) for n, line in numbered if line and line[0] != "#"]
     if not lines:
         raise InputError(f"{path} is empty. Remove it.")

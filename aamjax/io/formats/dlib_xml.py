@@ -1,20 +1,20 @@
-"""dlib's imglab XML: whole pixels, and boxes whose right edge is left + width - 1."""
+"""dlib's imglab XML: whole stored pixels, and boxes whose right edge is left + width - 1."""
 
 import itertools
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
-from xml.etree.ElementTree import Element, ParseError, indent, tostring
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
-from defusedxml import DefusedXmlException, ElementTree
 
-from aamjax.errors import InputError
-from aamjax.io.files import TREE_BYTES, opened
-from aamjax.io.records import Record, as_box, as_points, image_name, point_count
+from aamjax.errors import InputError, Mistakes
+from aamjax.io.contents import Contents
+from aamjax.io.files import Text, laid_out_as
+from aamjax.io.provenance import from_stamp, stamp
+from aamjax.io.records import Record, as_box, as_points, image_name, point_count, stated_size
 from aamjax.io.tables import parse_number
 
 _NUMBER = re.compile(r"[0-9]{1,9}")
@@ -22,50 +22,45 @@ _NUMBERED = re.compile(r"[0-9]+:(.+)", re.DOTALL)
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def read(path: Path) -> Iterator[Record]:
-    """Boxes that are marked ``ignore`` are passed over."""
-    try:
-        with opened(path, TREE_BYTES) as file:
-            root = ElementTree.parse(file).getroot()
-        if root is None or (images := root.find("images")) is None:
-            raise InputError(f"{path} is not dlib's XML: it has no <images>.")
-        listed = json.loads(images.get("parts", "[]"))
-        found = {part.get("name", "") for part in images.iter("part")}
-        order = _in_order(found | set(map(str, listed)), str(path))
-    except DefusedXmlException as error:
-        raise InputError(f"{path} declares XML entities, which are refused.") from error
-    except InputError:
-        raise
-    except (ParseError, LookupError, TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not well-formed XML: {error}.") from error
-
-    count = max(order.values(), default=-1) + 1
-    named = not all(map(_NUMBER.fullmatch, order))
-    numbered = all(map(_NUMBERED.fullmatch, order))
-    names = tuple(x.partition(":")[2] if numbered else x for x in order) if named else ()
+def read(text: Text, mistakes: Mistakes) -> Iterator[Record]:
+    """dlib pays no heed to EXIF. Boxes that are marked ``ignore`` are left out."""
+    if (images := text.xml.find("images")) is None:
+        raise InputError(f"{text.path} is not dlib's XML: it has no <images>.")
+    with laid_out_as("dlib's XML", text.path):
+        listed = set(map(str, json.loads(images.get("parts", "[]"))))
+    every = listed | {part.get("name", "") for part in images.iter("part")}
+    numbers = _in_order(every, str(text.path)) if all(map(_NUMBER.fullmatch, every)) else None
     for image in images.iter("image"):
         name = image_name(image.get("file", ""))
         for box in image.findall("box"):
-            # Our own stand-in for an object with nothing to show keeps that object's place.
-            if box.get("ignore", "0").strip().lower() in ("0", "false") or box.get("around_parts"):
-                where = f"{path}, a box of {name}"
+            with mistakes.noted(), laid_out_as("a box", where := f"{text.path}, a box of {name}"):
+                # Our own stand-in for an object with nothing to show keeps that object's place.
+                around = box.get("around_parts")
+                if box.get("ignore", "0").strip().lower() not in ("0", "false") and not around:
+                    raise InputError(f"{where} is marked ignore.")
+                own = listed | {part.get("name", "") for part in box.findall("part")}
+                order = _in_order(own, where) if numbers is None else numbers
+                numbered = all(map(_NUMBERED.fullmatch, order))
+                names = tuple(x.partition(":")[2] if numbered else x for x in order)
                 yield Record(
                     name,
-                    _points(box, order, count, where),
-                    None if box.get("around_parts") else _corners(box, where),
-                    names,
+                    _points(box, order, where),
+                    None if around else _corners(box, where),
+                    names if numbers is None else (),
+                    size=stated_size(image.get("width"), image.get("height")),
                     where=where,
+                    category=(box.findtext("label") or "").strip(),
+                    stored=True,
+                    **from_stamp(box.get("fit")),
                 )
 
 
-def write(file: TextIO, records: Iterable[Record]) -> None:
+def write(file: TextIO, records: Iterable[Record], contents: Contents) -> None:
     """dlib needs a box, so an object without one gets the box around its points, marked as such."""
-    records = iter(records)
-    first = next(records)
-    parts = _part_names(first)
+    parts = _part_names(contents.shape[0], contents.point_names)
     opening = tostring(Element("images", parts=json.dumps(parts)), "unicode").removesuffix(" />")
     file.write(f'<?xml version="1.0" encoding="UTF-8"?>\n<dataset>\n{opening}>\n')
-    for name, same in itertools.groupby(itertools.chain([first], records), lambda x: x.name):
+    for name, same in itertools.groupby(records, lambda record: record.name):
         image = Element("image", file=name)
         image.extend(_box(record, parts) for record in same)
         indent(image)
@@ -83,18 +78,18 @@ def _in_order(names: set[str], where: str) -> dict[str, int]:
     return {name: int(name) - first for name in names}
 
 
-def _part_names(record: Record) -> list[str]:
+def _part_names(count: int, point_names: Sequence[str]) -> list[str]:
     """Names that keep the points' order when dlib sorts them as strings."""
-    count, names = len(record.points), list(record.point_names)
+    names = list(point_names)
     numbers = [f"{index:0{len(str(count - 1))}}" for index in range(count)]
     if not names or names == sorted(set(names)):
         return names or numbers
     return [f"{number}:{name}" for number, name in zip(numbers, names, strict=True)]
 
 
-def _points(box: Element, order: dict[str, int], count: int, where: str) -> np.ndarray:
+def _points(box: Element, order: dict[str, int], where: str) -> np.ndarray:
     parts = box.findall("part")
-    points = np.full((count if parts else 0, 2), np.nan)
+    points = np.full((max(order.values()) + 1 if parts else 0, 2), np.nan)
     for part in parts:
         index = order[part.get("name", "")]
         if not math.isnan(points[index, 0]):
@@ -116,7 +111,11 @@ def _box(record: Record, parts: list[str]) -> Element:
     if record.box is None:
         box.set("around_parts", "1")
         box.attrib |= {} if record.placed else {"ignore": "1"}
-    for name, (x, y) in zip(parts, record.points.tolist(), strict=True):
+    if record.status:
+        box.set("fit", stamp(record))
+    if record.category:
+        SubElement(box, "label").text = record.category
+    for name, (x, y) in zip(parts, record.points.tolist(), strict=False):
         if not math.isnan(x):
             box.append(Element("part", name=name, x=str(round(x)), y=str(round(y))))
     return box

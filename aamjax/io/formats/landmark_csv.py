@@ -1,119 +1,172 @@
-"""aamjax's CSV: image, status, confidence, x0, y0, x1, y1 and so on."""
+"""Tables with a row for each object: ours, with x0, y0, x1 and so on; or with nose_x and nose_y."""
 
-import itertools
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator
-from pathlib import Path
-from typing import TextIO
-
-import numpy as np
+import shlex
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple, TextIO
 
 from aamjax.errors import InputError, Mistakes
-from aamjax.io.records import FITTED, Record, as_box, as_points, point_count, written
-from aamjax.io.tables import Row, as_text, from_text, read_table, write_rows
+from aamjax.io.contents import Contents
+from aamjax.io.formats import box_table
+from aamjax.io.provenance import DECIMALS
+from aamjax.io.records import FITTED, Record, as_points, point_count, written
+from aamjax.io.tables import Row, Table, as_cell, as_text, column_names, rows_of, write_rows
 
-CORNERS = ("x_min", "y_min", "x_max", "y_max")
+_NUMBERED = re.compile(r"([xyz])([0-9]{1,9})")
+_NAMED = (r"(?P<name>.*?[^\W_])[\W_]*(?P<axis>[xyz])", r"(?P<axis>[xyz])[\W_]+(?P<name>.+)")
+_NO_LANDMARKS = ("min", "max", "box", "bbox")
+_LIKELIHOODS = ("likelihood", "score", "confidence", "conf", "v", "visibility", "visible")
+_BEFORE, _AFTER = ("frame", "status"), ("mirrored", "id", "scale", "category")
+_OURS = {"status", "confidence", "mirrored", "pointnames", "checksum"}
 
-_COORDINATE = re.compile(r"([xyz])([0-9]{1,9})")
-_CORNERS = [name.replace("_", "") for name in CORNERS]
+_Points = dict[str, dict[str, str]]
+"""For each point, by its name or number: each axis's column."""
 
 
-def read(path: Path, y_up: bool | None = None) -> Iterator[Record]:
-    """Points come in the order of their columns' numbers. Empty cells and -1, -1 are missing."""
-    mistakes = Mistakes()
-    columns, rows = _table(path, mistakes)
-    if "image" not in columns and y_up is None:
+class Layout(NamedTuple):
+    """The columns to write: the points' (count, dimensions), optional fields, and notes."""
+
+    shape: tuple[int, ...]
+    fields: Collection[str]
+    notes: Sequence[str] = ()
+
+
+def is_header(cells: list[str]) -> bool:
+    names = set(column_names(cells))
+    placed = _points_in(cells) or ("image" in names and names & {"id", "scale"})
+    return bool(placed and names & {"image", "id", "frame"})
+
+
+def read(table: Table, mistakes: Mistakes, y_up: bool | None = None) -> Iterator[Record]:
+    """Numbered points come in the order of their numbers, and named ones in that of the columns."""
+    columns, points = column_names(table.header), _points_in(table.header)
+    if not {"image", "frame"} & set(columns) and y_up is None:
         raise InputError(
-            f"{path} looks like ml-morph's CSV, in which y counts up from the bottom edge, but "
-            "cannot say so. Give --y-up, or --y-down if y counts from the top."
+            f"{table.path} looks like ml-morph's CSV, in which y counts up from the bottom edge, "
+            "but cannot say so. Give --y-up, or --y-down if y counts from the top."
         )
-    axes = (
-        "xyz" if any(name[:1] == "z" and _COORDINATE.fullmatch(name) for name in columns) else "xy"
-    )
-    found = {(int(m[2]), m[1]): m[0] for m in map(_COORDINATE.fullmatch, columns) if m}
-    keys = [(number, axis) for number in _numbers(columns) for axis in axes]
-    point_count(len(keys) // len(axes), str(path))
-    for number, axis in keys:
-        if (number, axis) not in found:
-            raise InputError(f"{path} has no column {axis}{number}. Each point needs x and y.")
+    point_count(len(points), str(table.path))
+    axes = "xyz" if any("z" in point for point in points.values()) else "xy"
+    for name, axis in ((name, axis) for name in points for axis in axes):
+        if axis not in points[name]:
+            column = f"{axis}{name}" if name.isdecimal() else f"{name}_{axis}"
+            raise InputError(f"{table.path} has no column {column}. Each point needs x and y.")
+    wanted = [point[axis] for point in points.values() for axis in axes]
+    likely = [
+        next((x for x in column_names([name + x for x in _LIKELIHOODS]) if x in columns), "")
+        for name in points
+    ]
     upward = bool(y_up) and len(axes) == 2 and "status" not in columns  # We write y downwards.
-    wanted = [found[key] for key in keys]
-    for row in rows:
+    names = () if all(name.isdecimal() for name in points) else tuple(points)
+    reader = box_table.RowReader(table, {*wanted, *_OURS}, box_table.layout_of(columns, wanted))
+    records = []
+    for row in rows_of(table, columns, mistakes):
         with mistakes.noted():
-            points = as_points(row.numbers(wanted).reshape(-1, len(axes)), row.where, marker=-1)
-            yield _record(row, points)._replace(upward=upward)
-    mistakes.check()
+            likelihoods = row.numbers(likely) if likely and all(likely) else None
+            values = as_points(row.numbers(wanted).reshape(-1, len(axes)), row.where, likelihoods)
+            records.append(_with_status(reader(row), row)._replace(points=values, upward=upward))
+            names = names or _names_in(row, len(points))
+    yield from (record._replace(point_names=names) for record in records)
 
 
-def point_numbers(path: Path) -> list[int]:
-    """The numbers in the coordinates' column names."""
-    return _numbers(_table(path, Mistakes())[0])
+def columns_of(header: list[str]) -> list[str]:
+    """The names of the coordinates' columns, point by point."""
+    return [column for point in _points_in(header).values() for column in point.values()]
 
 
-def optional_columns(records: Iterable[Record]) -> set[str]:
-    """The fields that any of these records fills."""
-    fields = ("status", "mirrored", "id", "scale", "box")
-    return {field for record in records for field in fields if getattr(record, field)}
-
-
-def header(shape: tuple[int, ...], columns: Collection[str]) -> list[str]:
-    """The column names for points of this (count, dimensions)."""
+def header(layout: Layout) -> list[str]:
+    """The column names."""
+    (count, dimensions), fields = layout.shape, layout.fields
     return [
         "image",
-        *["status", "confidence"] * ("status" in columns),
-        *(f"{axis}{number}" for number in range(shape[0]) for axis in "xyz"[: shape[1]]),
-        *(name for name in ("mirrored", "id", "scale") if name in columns),
-        *CORNERS * ("box" in columns),
+        *(name for name in _BEFORE if name in fields),
+        *["confidence"] * ("status" in fields),
+        *(f"{axis}{number}" for number in range(count) for axis in "xyz"[:dimensions]),
+        *(name for name in _AFTER if name in fields),
+        *box_table.CORNERS * ("box" in fields),
+        *map(as_text, layout.notes),
+        *(name for name in ("checksum", "point_names") if name in fields),
     ]
 
 
-def cells(record: Record, columns: Collection[str]) -> list[str]:
-    """A record's row. Labels keep all their digits; fits get a thousandth of a pixel."""
-    form = written if record.status not in FITTED else "{:.3f}".format
+def cells(record: Record, layout: Layout) -> list[str]:
+    """A record's row, but for the landmarks' names. Labels keep all their digits."""
+    form, fields = (
+        f"{{:.{DECIMALS}f}}".format if record.status in FITTED else written,
+        layout.fields,
+    )
+    values = ["" if math.isnan(x) else form(x) for x in record.points.ravel().tolist()]
     confidence = "" if math.isnan(record.confidence) else f"{record.confidence:.3f}"
-    more = {"mirrored": str(int(record.mirrored)), "id": record.id, "scale": record.scale}
-    box = list(map(written, record.box)) if record.box else [""] * 4
+    texts, notes = (int(record.mirrored), record.id, record.scale, record.category), record.notes
     return [
         as_text(record.name),
-        *[as_text(record.status), confidence] * ("status" in columns),
-        *("" if math.isnan(x) else form(x) for x in record.points.ravel().tolist()),
-        *(as_text(text) for name, text in more.items() if name in columns),
-        *box * ("box" in columns),
+        *["" if record.frame is None else str(record.frame)] * ("frame" in fields),
+        *[as_text(record.status), confidence] * ("status" in fields),
+        *(values or [""] * math.prod(layout.shape)),
+        *(as_text(str(x)) for name, x in zip(_AFTER, texts, strict=True) if name in fields),
+        *(list(map(written, record.box)) if record.box else [""] * 4) * ("box" in fields),
+        *(as_cell("" if x is None else x) for x in map(dict(notes).get, layout.notes)),
+        *[record.checksum] * ("checksum" in fields),
     ]
 
 
-def write(file: TextIO, records: Iterable[Record], columns: Collection[str]) -> None:
-    records = iter(records)
-    first = next(records)
-    write_rows(file, [header(first.points.shape, columns)])
-    write_rows(file, (cells(record, columns) for record in itertools.chain([first], records)))
+def write(file: TextIO, records: Iterable[Record], contents: Contents) -> None:
+    """The landmarks' names stand once, in the first row."""
+    fields = {*contents.fields, *["status"] * bool(contents.shape[0])}
+    fields |= {"checksum"} if contents.fits else set()
+    layout = Layout(contents.shape, fields)
+    taken = set(column_names(header(layout)))
+    notes = {column_names([name])[0]: name for name in contents.notes}
+    layout = layout._replace(notes=[name for key, name in notes.items() if key not in taken])
+    names = [as_text(shlex.join(contents.point_names))] * ("point_names" in fields)
+    rows = (
+        cells(x, layout) + (names if not n else [""] * len(names)) for n, x in enumerate(records)
+    )
+    write_rows(file, [header(layout)])
+    write_rows(file, rows)
 
 
-def _table(path: Path, mistakes: Mistakes) -> tuple[list[str], Iterator[Row]]:
-    def is_header(names: set[str]) -> bool:
-        placed = any(map(_COORDINATE.fullmatch, names)) or names.issuperset(_CORNERS)
-        placed |= "image" in names and bool(names & {"id", "scale"})
-        return placed and bool(names & {"image", "id"})
+def _points_in(header: list[str]) -> _Points:
+    """Numbered columns; or without them, names that have both an x and a y."""
+    points: _Points = {}
+    columns = column_names(header)
+    for match in sorted(filter(None, map(_NUMBERED.fullmatch, columns)), key=lambda x: int(x[2])):
+        points.setdefault(str(int(match[2])), {})[match[1]] = match[0]
+    for pattern in () if points else _NAMED:
+        spellings: dict[str, str] = {}
+        for cell, column in zip(header, columns, strict=True):
+            if parts := re.fullmatch(pattern, cell, re.IGNORECASE):
+                name = spellings.setdefault(parts["name"].lower(), parts["name"])
+                points.setdefault(name, {})[parts["axis"].lower()] = column
+        # "index" and "body" are no coordinates, but nose_x without nose_y is a mistake.
+        apart = {
+            x for x, own in points.items() if _is_apart(header[columns.index(min(own.values()))])
+        }
+        points = {x: own for x, own in points.items() if len(own) > 1 or x in apart}
+        points = {x: own for x, own in points.items() if x.lower() not in _NO_LANDMARKS}
+        if sum(len(own) > 1 for own in points.values()) > 1:
+            break
+        points = {}
+    return points
 
-    return read_table(path, is_header, "image, x0, y0, x1, y1, ...", mistakes)
+
+def _is_apart(cell: str) -> bool:
+    return bool(re.search(r"[\W_][xyz]$|^[xyz][\W_]", cell.lower()))
 
 
-def _numbers(columns: list[str]) -> list[int]:
-    return sorted({int(m[2]) for m in map(_COORDINATE.fullmatch, columns) if m})
+def _names_in(row: Row, count: int) -> tuple[str, ...]:
+    try:
+        names = shlex.split(text) if (text := row.text("pointnames")) else []
+    except ValueError:
+        names = []
+    return tuple(names) if len(names) == count else ()
 
 
-def _record(row: Row, points: np.ndarray) -> Record:
-    given = row.cells
-    boxed = all(map(given.get, _CORNERS))
-    return Record(
-        row.image("image" if "image" in given else "id"),
-        points,
-        as_box(*row.numbers(_CORNERS).tolist(), row.where) if boxed else None,  # type: ignore
-        status=from_text(given.get("status", "")).lower(),
-        confidence=row.number("confidence") if "confidence" in given else math.nan,
-        mirrored=given.get("mirrored", "").lower() in ("1", "true", "yes"),
-        id=from_text(given.get("id", "")) if "image" in given else "",
-        scale=from_text(given.get("scale", "")).replace(",", "."),
-        where=row.where,
+def _with_status(record: Record, row: Row) -> Record:
+    return record._replace(
+        status=row.text("status").lower(),
+        confidence=row.number("confidence") if row.text("confidence") else math.nan,
+        mirrored=row.text("mirrored").lower() in ("1", "true", "yes"),
+        checksum=row.text("checksum"),
     )

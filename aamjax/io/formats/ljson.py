@@ -6,14 +6,17 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
-from aamjax.errors import InputError
-from aamjax.io.files import ONE_SHAPE_BYTES, parsed_json
+from aamjax.errors import InputError, Mistakes
+from aamjax.io.contents import Contents
+from aamjax.io.files import Text, laid_out_as
+from aamjax.io.provenance import from_stamp, stamp
 from aamjax.io.records import Record, as_points, written
 
 
-def read(path: Path) -> Iterator[Record]:
+def read(text: Text, mistakes: Mistakes) -> Iterator[Record]:
     """Of several groups, the one with the most points."""
-    with parsed_json(path, "LJSON", ONE_SHAPE_BYTES) as document:
+    path, document = text.path, text.json
+    with laid_out_as("LJSON", path):
         if document["version"] not in (1, 2, 3):
             raise InputError(f"{path} is not LJSON of version 1, 2 or 3. Save it as one of those.")
         rows, labels = _first(document) if document["version"] == 1 else _later(document, path)
@@ -24,15 +27,18 @@ def read(path: Path) -> Iterator[Record]:
             for place, index in enumerate(members):
                 names.setdefault(index, f"{label}_{place}" if len(members) > 1 else str(label))
         named = len(labels) > 1 and set(names) == set(range(len(points)))
+        if others := len(document["groups"]) - 1 if document["version"] == 3 else 0:
+            mistakes.add(f"{path}: {others} smaller groups of points.")
     yield Record(
         path.stem,
         points[:, ::-1] if width == 2 else points,
         point_names=tuple(names[index] for index in sorted(names)) if named else (),
         where=str(path),
+        **from_stamp(document.get("fit")),
     )
 
 
-def write(file: TextIO, records: Iterable[Record]) -> None:
+def write(file: TextIO, records: Iterable[Record], contents: Contents) -> None:
     (record,) = records
     points = record.points[:, ::-1] if record.points.shape[1] == 2 else record.points
     rows = [[None if math.isnan(x) else float(written(x)) for x in row] for row in points.tolist()]
@@ -41,7 +47,8 @@ def write(file: TextIO, records: Iterable[Record]) -> None:
         "labels": labels or [{"label": "all", "mask": list(range(len(rows)))}],
         "landmarks": {"connectivity": [], "points": rows},
     }
-    json.dump({"version": 3, "groups": {"LJSON": group}}, file, indent=1)
+    status = {"fit": stamp(record)} if record.status else {}
+    json.dump({"version": 3, "groups": {"LJSON": group}, **status}, file, indent=1)
 
 
 def _first(document: Any) -> tuple[list, list]:

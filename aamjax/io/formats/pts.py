@@ -1,20 +1,19 @@
 """iBUG .pts files: one shape, as x y, counted from 1."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import TextIO
 
-from aamjax.errors import InputError
-from aamjax.io.files import ONE_SHAPE_BYTES, text_lines
+from aamjax.errors import InputError, Mistakes
+from aamjax.io.contents import Contents
+from aamjax.io.files import Text
 from aamjax.io.records import Record, as_points, written
 from aamjax.io.tables import parse_number, parse_point
 
 
-def read(path: Path) -> Iterator[Record]:
-    """A point written as NaN or as ``-1 -1`` is missing."""
-    declared = None
+def read(text: Text, mistakes: Mistakes) -> Iterator[Record]:
+    path, declared = text.path, None
     points: list[list[float]] = []
-    for number, line in enumerate(text_lines(path, ONE_SHAPE_BYTES), 1):
+    for number, line in enumerate(text.lines(), 1):
         line = line.partition("#")[0].strip(" \t\r\n{}\x1a").lower()
         where = f"{path}, line {number}"
         if line.startswith("n_points"):
@@ -25,10 +24,10 @@ def read(path: Path) -> Iterator[Record]:
         raise InputError(f"{path} declares {declared:g} points but has {len(points)}. Correct it.")
     if not points:
         raise InputError(f"{path} has 0 points. Correct or remove it.")
-    yield Record(path.stem, as_points(points, str(path), marker=-1) - 1, where=str(path))
+    yield Record(path.stem, as_points(points, str(path)) - 1, where=str(path))
 
 
-def write(file: TextIO, records: Iterable[Record]) -> None:
+def write(file: TextIO, records: Iterable[Record], contents: Contents) -> None:
     (record,) = records
     rows = "".join(" ".join(map(written, point)) + "\n" for point in (record.points + 1).tolist())
     file.write(f"version: 1\nn_points: {len(record.points)}\n{{\n{rows}}}\n")
