@@ -12,7 +12,9 @@ import jax
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from aamjax.devices import AXIS, mesh, replicated, sharded, workers
+from aamjax.runtime.devices import AXIS, mesh, replicated, sharded, workers
+
+__all__ = ["Batched", "in_threads", "padded_batches"]
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -1,11 +1,24 @@
 """Checks on the arrays that users pass in."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from aamjax.errors import InputError
 
 MAX_POINTS = 2000
+
+
+def assert_shape(name: str, value: Any, *expected: int | None) -> None:
+    """chex's assertion, naming the argument. None allows any length. It works under `jit`."""
+    shape = np.shape(value)
+    pairs = zip(shape, expected, strict=False)
+    if len(shape) != len(expected) or any(x != y for x, y in pairs if y is not None):
+        import chex  # Only now, since importing it takes longer than a fit.
+
+        message = f"The argument {name} has the wrong shape."
+        chex.assert_shape(np.broadcast_to(0, shape), expected, custom_message=message)
 
 
 def shape_fault(shape: np.ndarray) -> str | None:

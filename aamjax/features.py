@@ -1,4 +1,4 @@
-"""Features: functions from a warped image, in 0..1, to a feature image.
+"""Features: functions from a warped image to a feature image. Pictures run from 0 to 1.
 
 Both are (channels, height, width, tiles): a patch model has a tile for each patch, and a
 whole-object model has one. A feature may return fewer rows and columns than it gets, by dropping a
@@ -15,6 +15,17 @@ from jax import Array, lax
 
 from aamjax.numerics import channel_sum, stack, stored
 
+__all__ = [
+    "Feature",
+    "OrientationChannels",
+    "colour",
+    "identity",
+    "intensity",
+    "normalised_gradients",
+    "normalised_intensity",
+    "soft_gradients",
+]
+
 Feature = Callable[[Array], Array]
 
 # A tenth of a grey level a pixel: below this a gradient is rounding, and must not be amplified.
@@ -22,8 +33,13 @@ _FAINT = 0.1 / 255
 
 
 def intensity(image: Array) -> Array:
-    """Grey levels, as on the poster."""
+    """Grey levels, the mean of all channels."""
     return image if len(image) == 1 else jnp.mean(image, 0, keepdims=True)
+
+
+def identity(image: Array) -> Array:
+    """Every channel, as it is. A model with this feature keeps arrays as floats."""
+    return image
 
 
 def colour(image: Array) -> Array:
@@ -89,7 +105,7 @@ def _pooled(image: Array, cell: int, axis: int) -> Array:
         float(weight) * lax.slice_in_dim(image, tap, tap + span, cell, axis)
         for tap, weight in enumerate(window)
     )
-    return stored(sum(taps, start=jnp.zeros(())))
+    return stored(sum(taps, start=jnp.zeros((), image.dtype)))
 
 
 def _blurred(image: Array) -> Array:

@@ -8,8 +8,22 @@ from numpy.typing import ArrayLike
 
 from aamjax.checks import as_shapes
 from aamjax.errors import InputError
-from aamjax.io.records import FAILED
-from aamjax.procrustes import learn_shape_model, poses, size, to_complex
+from aamjax.shape.procrustes import learn_shape_model, poses, size, to_complex
+from aamjax.status import FAILED
+
+__all__ = [
+    "FAILURE",
+    "THRESHOLDS",
+    "Consensus",
+    "Evaluation",
+    "area_under_curve",
+    "consensus",
+    "cumulative",
+    "failure_rate",
+    "mahalanobis_errors",
+    "point_errors",
+    "procrustes_variance",
+]
 
 THRESHOLDS = (0.02, 0.03, 0.04, 0.05)
 FAILURE = 0.05

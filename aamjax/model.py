@@ -1,13 +1,23 @@
 """The pytrees that users hold."""
 
-from typing import NamedTuple
+from __future__ import annotations
 
-from aamjax.cascade import Regressions
-from aamjax.frame import Frame
+from typing import TYPE_CHECKING, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from aamjax.appearance import AppearanceModel, reconstruct
 from aamjax.numerics import Tensor, pytree, static
 from aamjax.placement import Crop, Placement
-from aamjax.shape import ShapeModel
-from aamjax.subspace import Subspace
+from aamjax.regression.cascade import Regressions
+from aamjax.shape.model import Parameters, ShapeModel, synthesise
+from aamjax.warp.frame import ReferenceFrame
+from aamjax.warp.warping import unwarp
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 
 @pytree
@@ -26,9 +36,9 @@ class Level:
             err in different ways are better averaged.
     """
 
-    frame: Frame
+    frame: ReferenceFrame
     shape_model: ShapeModel
-    appearance: Subspace
+    appearance: AppearanceModel
     prior_weight: Tensor
     iterations: int = static()
     after_cascade: bool = static()
@@ -36,14 +46,14 @@ class Level:
 
 
 @pytree
-class Reference:
-    """What a correct fit looks like, for `aamjax.confidence`.
+class ConfidenceModel:
+    """What a correct fit looks like.
 
     ``template`` is a mean appearance in ``frame``; ``typical`` is a good fit's correlation with it.
     If there is a cascade, the frame is that of its last stage.
     """
 
-    frame: Frame
+    frame: ReferenceFrame
     template: Tensor
     typical: Tensor
 
@@ -94,7 +104,7 @@ class Model:
         mean_shape: (points, 2), centred, with width and height averaging 1.
         cascade: The regression stages, in order.
         levels: The generative levels, coarse to fine.
-        reference: The basis of a fit's confidence.
+        confidence: The basis of a fit's confidence.
         crop: The picture that is cut out for each object.
         placement: Where the starting shape sits in a box.
         uses_boxes: False if the model was built with each whole image as its box.
@@ -106,10 +116,29 @@ class Model:
     mean_shape: Tensor
     cascade: tuple[Regressions, ...]
     levels: tuple[Level, ...]
-    reference: Reference
+    confidence: ConfidenceModel
     crop: Crop = static()
     placement: Placement = static()
     uses_boxes: bool = static()
     turn_below: float = static(default=0.0)
     symmetric: bool = static(default=False)
     about: About = static(default=About())
+
+
+def instance(
+    level: Level,
+    shape: Float[Tensor, " modes"],
+    appearance: Float[Tensor, " components"],
+    side: int = 128,
+) -> tuple[Float[Array, "channels side side"], Float[Array, "points 2"]]:
+    """Synthesise an object from the weights of its shape modes and appearance components.
+
+    The result is its features, mean + A c, warped onto its shape in a square; and that shape.
+    """
+    model, frame = level.shape_model, level.frame
+    unit = model.linear_size or 1.0
+    points = synthesise(model, Parameters(jnp.array([unit, 0.0]), jnp.zeros(2), jnp.asarray(shape)))
+    points = points / unit * 0.4 * side / jnp.max(jnp.abs(model.mean)) + (side - 1) / 2
+    values = reconstruct(level.appearance, appearance).reshape(frame.layout)
+    density = int(np.ceil(2 * side / frame.cells_per_size))
+    return unwarp(frame, values, points, side, side, density)[0], points

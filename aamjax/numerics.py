@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
@@ -15,21 +15,95 @@ T = TypeVar("T")
 Tensor = Array | np.ndarray
 """An array on the device or on the host."""
 
+_ROWS = 256
+
 
 def static(**options: Any) -> Any:
     """A field of a `pytree` that is part of the compiled program, not one of its inputs."""
     return dataclasses.field(metadata={"static": True}, **options)
 
 
-@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
+def function(**options: Any) -> Any:
+    """A field of a `pytree` for a function. A plain one is static; a pytree's arrays are inputs."""
+    return dataclasses.field(metadata={"function": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static, function))
 def pytree(cls: type[T]) -> type[T]:
     """Make a frozen dataclass that JAX can map over. It compares and hashes by identity."""
-    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
+    made: Any = dataclasses.dataclass(frozen=True, eq=False)(cls)
+    fields = dataclasses.fields(made)
+    if not any(field.metadata.get("function") for field in fields):
+        return jax.tree_util.register_dataclass(made)
+
+    def flatten(node: Any) -> tuple[list[tuple[Any, Any]], tuple[tuple[str, Any], ...]]:
+        children, fixed = [], []
+        for field in fields:
+            value = getattr(node, field.name)
+            if field.metadata.get("static") or (field.metadata and _is_plain_function(value)):
+                fixed.append((field.name, value))
+            else:
+                children.append((jax.tree_util.GetAttrKey(field.name), value))
+        return children, tuple(fixed)
+
+    def unflatten(fixed: tuple[tuple[str, Any], ...], children: Iterable[Any]) -> Any:
+        known, rest = dict(fixed), iter(children)
+        return made(*(known[x.name] if x.name in known else next(rest) for x in fields))
+
+    jax.tree_util.register_pytree_with_keys(made, flatten, unflatten)
+    return made
+
+
+def _is_plain_function(value: Any) -> bool:
+    return callable(value) and jax.tree_util.all_leaves([value])
+
+
+def real(tree: T) -> T:
+    """A pytree's floats as JAX's default ones: of 64 bits under ``jax_enable_x64``."""
+
+    def cast(leaf: Any) -> Any:
+        floating = jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
+        return jnp.asarray(leaf, float if floating else None)
+
+    return jax.tree.map(cast, tree)
+
+
+def by_rows(function: Callable[..., T], shared: Any, *arguments: Any) -> T:
+    """``function(shared, *rows)`` for any number of rows of host arrays, compiled for one size."""
+    count, parts = len(jax.tree.leaves(arguments)[0]), []
+    for first in range(0, count, _ROWS):
+        rows = np.minimum(np.arange(first, first + _ROWS), count - 1)
+        some = jax.tree.map(lambda x, rows=rows: np.asarray(x[rows], np.float32), arguments)
+        parts.append(each_of(function, shared, some))
+    return concatenated(jax.device_get(parts), count)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def each_of(function: Callable[..., T], shared: Any, arguments: tuple[Any, ...]) -> T:
+    """``function(shared, *row)`` for each row of a batch."""
+    return jax.vmap(functools.partial(function, shared))(*arguments)
+
+
+def concatenated(parts: Sequence[T], count: int | None = None) -> T:
+    """Pytrees of host arrays as one, cut to so many rows."""
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *parts)
+
+
+def with_rows(tree: T, rows: np.ndarray, other: T, others: np.ndarray) -> T:
+    """A pytree of host arrays, with some rows taken from another's."""
+
+    def changed(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        old = old.copy()
+        old[rows] = new[others]
+        return old
+
+    return jax.tree.map(changed, tree, other)
 
 
 def contract(left: Tensor, right: Tensor, axes: tuple[int, int] = (-1, 0)) -> Array:
-    """Sum over one axis of each array, in full float32 (a GPU would otherwise use TF32)."""
-    pair = ((axes[0] % left.ndim,), (axes[1] % right.ndim,))
+    """Sum over one axis of each array, at full precision (a GPU would otherwise use TF32)."""
+    pair, kind = ((axes[0] % left.ndim,), (axes[1] % right.ndim,)), jnp.result_type(left, right)
+    left, right = jnp.asarray(left, kind), jnp.asarray(right, kind)
     return lax.dot_general(left, right, (pair, ((), ())), precision=lax.Precision.HIGHEST)
 
 
@@ -52,12 +126,12 @@ def stack(parts: Iterable[Tensor]) -> Array:
     return jnp.concatenate([part[None] for part in parts])
 
 
-def channel_sum(values: Array) -> Array:
+def channel_sum(values: Iterable[Array]) -> Array:
     """The sum over a short first axis, written out so that XLA fuses it with its terms."""
     return functools.reduce(jnp.add, values)
 
 
-def in_turn(function: Callable[..., T]) -> Callable[..., T]:
+def one_by_one(function: Callable[..., T]) -> Callable[..., T]:
     """On a CPU, make `vmap` call ``function`` for one image after another.
 
     Each image's intermediate arrays then stay in the core's cache. A GPU keeps the whole batch.

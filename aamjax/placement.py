@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aamjax.procrustes import poses, robust_mean, size, to_points
+from aamjax.shape.procrustes import poses, robust_mean, size, to_points
 
 FLIPS = np.array([[1, 1], [-1, 1], [1, -1], [-1, -1]])
 """The ways that an object can face, as signs of x and y: as usual, mirrored twice, half-turned."""
@@ -55,20 +55,21 @@ class Crop:
     """The picture that a model sees of each object.
 
     It is turned and scaled so that the object's starting shape lies upright in its middle,
-    ``resolution`` pixels in size.
+    ``resolution`` pixels in size. Its pixels are bytes, grey or RGB, unless it keeps ``floats``.
     """
 
     height: int
     width: int
     resolution: float
     channels: int
+    floats: bool = False
 
     @staticmethod
-    def around(mean: np.ndarray, resolution: float, channels: int) -> "Crop":
+    def around(mean: np.ndarray, resolution: float, channels: int, floats: bool = False) -> "Crop":
         """A crop with room for a start that is well off the object."""
         reach = abs(mean).max(0) + 0.3
         width, height = 16 * np.ceil(2 * reach * resolution / 16).astype(int)
-        return Crop(int(height), int(width), resolution, channels)
+        return Crop(int(height), int(width), resolution, channels, floats)
 
     def transforms(self, mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
         """For each shape, the (2, 3) affine map from its crop to its image.
@@ -80,6 +81,11 @@ class Crop:
         along_y = along_x * np.where(mirrored, -1j, 1j)[:, None]
         origin = shift - along_x * (self.width - 1) / 2 - along_y * (self.height - 1) / 2
         return to_points(np.concatenate([along_x, along_y, origin], 1)).swapaxes(1, 2)
+
+
+def is_flat(crops: np.ndarray) -> np.ndarray:
+    """Which crops have no contrast at all."""
+    return np.ptp(crops, axis=(2, 3)).max(1) <= (crops.dtype == np.uint8)
 
 
 def to_image(transforms: np.ndarray, shapes: np.ndarray) -> np.ndarray:

@@ -6,7 +6,9 @@ import cv2
 import numpy as np
 
 from aamjax.io.datasets import Labelled
-from aamjax.procrustes import to_complex, to_points
+from aamjax.shape.procrustes import to_complex, to_points
+
+__all__ = ["generate"]
 
 # Points are x + iy, with the fish two units long. The landmarks are the outline, the eye and gill.
 _OUTLINE = np.array(

@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 import aamjax
 from experiments import common, data
 from experiments.changes import CHANGES, changed, shortened
+from experiments.tables import write_table
 
 _IMAGES = flags.DEFINE_integer("images", 500, "Training images, and test images.", lower_bound=4)
-_SEEDS = flags.DEFINE_integer("seeds", 3, "Runs of each recipe.", lower_bound=1)
 
 
 def experiment(out: Path) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def experiment(out: Path) -> dict[str, Any]:
     for count in range(2 if quick else len(CHANGES) + 1):
         names = list(CHANGES)[:count]
         recipe = common.sized(shortened(changed(aamjax.recipes.PAPER, names)))
-        seeds = range(common.SEED.value, common.SEED.value + (1 if quick else _SEEDS.value))
+        seeds = common.seeds()
         found = [runs.once("step", (recipe, x, _IMAGES.value), errors, recipe, x) for x in seeds]
         row: dict[str, Any] = {
             "change": names[-1].replace("_", " ") if names else "the paper's recipe"
@@ -38,7 +38,7 @@ def experiment(out: Path) -> dict[str, Any]:
         for name, values in zip(("train", "test"), np.transpose(found), strict=True):
             row |= {name: values.mean(), f"{name} range": np.ptp(values)}
         rows.append(row)
-    common.write_table(out / "ablation.md", rows)
+    write_table(out / "ablation.md", rows)
 
     figure = Figure((7, 1.2 + 0.28 * len(rows)), layout="constrained")
     axes = figure.add_subplot(xlabel="Mean error; bars span the seeds")
@@ -56,4 +56,4 @@ def experiment(out: Path) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    common.run(experiment)
+    common.run(experiment, pools=3)

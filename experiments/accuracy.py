@@ -15,6 +15,7 @@ from scipy.stats import mannwhitneyu
 import aamjax
 from aamjax import Labelled, metrics
 from experiments import common, data
+from experiments.tables import write_table
 
 REGIMES = {
     "shapes": "boxes, and the prior as shapes only",
@@ -29,7 +30,6 @@ _REGIMES = flags.DEFINE_list("regimes", "shapes,labelled,all", f"Some of: {REGIM
 flags.register_validator(_REGIMES, set(REGIMES).issuperset, "Unknown regime.")
 _PRESETS = flags.DEFINE_list("presets", "default,accurate", "aamjax's presets.")
 flags.register_validator(_PRESETS, set(aamjax.recipes.PRESETS).issuperset, "Unknown preset.")
-_SEEDS = flags.DEFINE_integer("seeds", 3, "Runs of each.", lower_bound=1)
 
 _BINS = (0.5, 0.8, 0.95)
 
@@ -88,7 +88,7 @@ def auroc(high: np.ndarray, low: np.ndarray) -> float | None:
 
 def experiment(out: Path) -> dict[str, Any]:
     sets, runs, quick = data.load(), common.Runs(out), common.QUICK.value
-    seeds = range(common.SEED.value, common.SEED.value + (1 if quick else _SEEDS.value))
+    seeds = common.seeds()
     rows, sureness, rightness = [], [], []
     for preset in _PRESETS.value[: 1 if quick else None]:
         recipe = common.sized(aamjax.recipes.PRESETS[preset])
@@ -109,7 +109,7 @@ def experiment(out: Path) -> dict[str, Any]:
             rows.append(row | {"AUROC, background": auroc(sure.ravel(), empty)})
             sureness += sure.ravel().tolist()
             rightness += right.ravel().tolist()
-    common.write_table(out / "accuracy.md", rows)
+    write_table(out / "accuracy.md", rows)
 
     bins = np.digitize(sureness, _BINS)
     calibration: list[dict[str, Any]] = [
@@ -120,7 +120,7 @@ def experiment(out: Path) -> dict[str, Any]:
         }
         for k in np.unique(bins)
     ]
-    common.write_table(out / "calibration.md", calibration)
+    write_table(out / "calibration.md", calibration)
     figure = Figure((4.2, 4), layout="constrained")
     axes = figure.add_subplot(xlabel="Mean confidence", ylabel="Share within 0.05", aspect="equal")
     axes.plot([0, 1], [0, 1], ":", color="grey")
@@ -130,4 +130,4 @@ def experiment(out: Path) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    common.run(experiment)
+    common.run(experiment, pools=3)

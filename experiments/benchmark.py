@@ -7,7 +7,6 @@ environment; without it, only aamjax is timed.
 """
 
 import functools
-import statistics
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -21,7 +20,18 @@ from matplotlib.figure import Figure
 import aamjax
 from experiments import common
 from experiments.own_tasks import VARIANTS
-from experiments.workloads import AAMJAX, PEERS, chosen, run_peer, run_process, splits, write_folder
+from experiments.peers.timing import interval
+from experiments.tables import write_table
+from experiments.workloads import (
+    AAMJAX,
+    PEERS,
+    chosen,
+    run_peer,
+    run_process,
+    splits,
+    timing_cells,
+    write_folder,
+)
 
 TASKS = ("iterations", "fit", "cascade", "train", "construct", "startup", "device")
 
@@ -168,18 +178,21 @@ class Benchmark:
         def side(result: Row, prefix: str) -> Row:
             shapes = result.get("shapes")
             error = None if shapes is None else aamjax.evaluate(shapes, truth[: len(shapes)]).mean
-            values = {"seconds": result[key], "error": error, "megabytes": result["megabytes"]}
+            values = timing_cells("seconds", result[key])
+            values |= {"error": error, "megabytes": result["megabytes"]}
             return {prefix + name: value for name, value in values.items()}
 
         row = {"work": work, **side(ours, "")}
         if theirs:
-            row |= {"peer": peer, **side(theirs, "peer_"), "times_faster": theirs[key] / ours[key]}
+            ratio = theirs[key][0] / ours[key][0]
+            row |= {"peer": peer, **side(theirs, "peer_"), "times_faster": ratio}
+        common.say(f"Timed: {work}")
         return row
 
 
 def _median(runs: Any) -> Row:
     seconds, megabytes, _ = zip(*runs, strict=True)
-    return {"seconds": statistics.median(seconds), "megabytes": max(megabytes)}
+    return {"seconds": interval(seconds), "megabytes": max(megabytes)}
 
 
 def _figure(rows: list[Row]) -> Figure:
@@ -202,7 +215,7 @@ def experiment(out: Path) -> dict[str, Any]:
         benchmark = Benchmark(data, Path(scratch))
         tasks = _TASKS.value or (["cascade"] if quick else TASKS)
         rows = [row for task in tasks for row in getattr(benchmark, task)()]
-    common.write_table(out / "benchmark.md", rows)
+    write_table(out / "benchmark.md", rows)
     aamjax.plots.save(_figure(rows), out / "benchmark.png")
     return {"rows": rows}
 

@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 import aamjax
 from aamjax import Labelled, metrics, plots
 from experiments import common, data
+from experiments.tables import write_table
 
 _RECIPE = flags.DEFINE_enum("recipe", "paper", ["default", "accurate", "paper"], "To follow.")
 _ITERATIONS = flags.DEFINE_integer("iterations", 2, "The paper's outer ones.", lower_bound=1)
@@ -64,7 +65,7 @@ def experiment(out: Path) -> dict[str, Any]:
     stages = {name: np.array(shapes) for name, shapes in run.pop("stages").items()}
     errors = {name: metrics.point_errors(shapes, half.shapes) for name, shapes in stages.items()}
     rows = [common.summary(name, values) for name, values in errors.items()]
-    common.write_table(out / "stages.md", rows)
+    write_table(out / "stages.md", rows)
 
     plots.save(_by_round(run), out / "figure4.png")
     figure = Figure((6, 4), layout="constrained")

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 
 import aamjax
 from aamjax import Labelled
-from aamjax.io.names import pair
 from experiments import common, data
+from experiments.tables import write_table
 
 _RECIPES = flags.DEFINE_list("recipes", "paper,default", "Some of paper, default and accurate.")
 flags.register_validator(_RECIPES, {"paper", "default", "accurate"}.issuperset, "Unknown recipe.")
@@ -42,7 +42,7 @@ def matched(path: str, test: Labelled) -> np.ndarray:
     """A file's shape for each test object, or NaN, which counts as a failure."""
     names, shapes, _ = aamjax.read_landmarks(path)
     own = [str(n if isinstance(x, np.ndarray) else x) for n, x in enumerate(test.images)]
-    rows = pair(own, test.shapes, names, shapes)
+    rows = aamjax.pair(own, test.shapes, names, shapes)
     if shapes.shape[1:] != test.shapes.shape[1:] or (rows < 0).all():
         raise aamjax.InputError(f"{path} is not of these test images and their landmarks.")
     return np.where(rows[:, None, None] >= 0, shapes[rows], np.nan)
@@ -77,7 +77,7 @@ def experiment(out: Path) -> dict[str, Any]:
             axes.set_title(f"{place}, {count - first} points", parse_math=False)
             where = {"test set": place, "points": count - first}
             rows += [where | common.summary(name, values) for name, values in errors.items()]
-    common.write_table(out / "curves.md", rows)
+    write_table(out / "curves.md", rows)
     aamjax.plots.save(figure, out / "figure7.png")
     return {"rows": rows}
 

@@ -99,6 +99,7 @@ def constructed(train: Labelled, prior: Labelled, **options: object) -> aamjax.C
         prior.shapes,
         train.boxes,
         shape_boxes=prior.boxes,
+        progress=True,
         **options,  # type: ignore
     )
 

@@ -22,6 +22,7 @@ from matplotlib.figure import Figure
 import aamjax
 from aamjax import Labelled
 from experiments import common, data
+from experiments.tables import Remark, write_table
 from experiments.workloads import AAMJAX, ROOT, chosen, write_folder
 
 _CONSTRUCT = flags.DEFINE_list("construct", "1500,15000", "Numbers of images to construct from.")
@@ -125,9 +126,9 @@ def experiment(out: Path) -> dict[str, Any]:
             seconds, done = written[:, 0], written[:, 1] / written[-1, 1] * row["images"]
             fifths = np.interp(np.linspace(done[0], done[-1], 6), done, seconds)
             rates = (done[-1] - done[0]) / 5 / np.diff(fifths)
-            row["images a second, by fifths"] = ", ".join(f"{rate:.0f}" for rate in rates)
+            row["images a second, by fifths"] = Remark(", ".join(f"{rate:.0f}" for rate in rates))
             axes.plot(seconds, done, ".-")
-    common.write_table(out / "growth.md", rows)
+    write_table(out / "growth.md", rows)
     aamjax.plots.save(figure, out / "growth.png")
     return {"rows": rows}
 

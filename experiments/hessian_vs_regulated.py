@@ -1,6 +1,6 @@
 """The comparison of Mercier, Peyras and Dalle, with every step rule, and its future work.
 
-    python -m experiments.hessian_vs_regulated --data=DIR --out=DIR [--rule=module:name]
+    python -m experiments.hessian_vs_regulated --data=DIR --out=DIR [--rules=NAMES]
 
 DIR holds images with .pts or .asf files. If it has a repeated_labels.csv, the comparison uses the
 poster's Mahalanobis error.
@@ -14,16 +14,21 @@ import numpy as np
 from absl import flags
 
 import aamjax
-from aamjax.cli.cache import use_compilation_cache
-from aamjax.cli.names import feature_named, rule_named
+from aamjax import feature_named, rule_named
+from aamjax.runtime import use_compilation_cache
 from experiments import common
 from experiments.poster import comparison, sweeps
 from experiments.poster.trials import Sizes, Study, Trial, sizes_of
 
 PARTS = ("comparison", "sizes", "etas", "occlusion")
 
-_PARTS = flags.DEFINE_list("parts", list(PARTS), "What to run.")
-flags.register_validator(_PARTS, set(PARTS).issuperset, f"Choose among {', '.join(PARTS)}.")
+_PARTS = flags.DEFINE_list(
+    "parts", None, "What to run: by default all, or with --rules the comparison."
+)
+flags.register_validator(
+    _PARTS, lambda x: set(x or ()) <= set(PARTS), f"Choose among {', '.join(PARTS)}."
+)
+_RULES = flags.DEFINE_list("rules", None, "Compare only these, by any name that --rule takes.")
 _RULE = flags.DEFINE_multi_string("rule", [], "One more rule: module:name, or optax.NAME:RATE.")
 _FEATURE = flags.DEFINE_string("feature", "intensity", "A feature's name, or module:name.")
 _N = flags.DEFINE_integer("shape_parameters", 14, "n, with the similarity's four.", lower_bound=4)
@@ -75,21 +80,25 @@ def experiment(out: Path) -> dict[str, Any]:
         picture = aamjax.plots.ellipses(study.repeated[0], study.data.shapes)
         aamjax.plots.save(picture, out / "ellipses.png")
         results["covariances"] = study.repeated[0].covariances
-    if "comparison" in _PARTS.value:
-        rules = (main_rules if quick else standard) | own_rules
+    parts = _PARTS.value or (["comparison"] if _RULES.value else PARTS)
+    if "comparison" in parts:
+        chosen = {name: standard.get(name) or rule_named(name) for name in _RULES.value or ()}
+        rules = (chosen or (main_rules if quick else standard)) | own_rules
+        common.say(f"Timing {', '.join(rules)}")
         times = timed(model, rules, full=not quick)
+        common.say("Fitting known and unknown objects")
         groups = {group: compared(model, each, rules, times) for group, each in trials.items()}
         results |= comparison.report(out, trials, groups)
 
     use_compilation_cache()  # Only now, so that the compilation times above are real.
-    if "sizes" in _PARTS.value:
+    if "sizes" in parts:
         factors = (1, 2) if quick else (0.5, 1, 1.5, 2)
         results["size_sweep"] = sweeps.over_sizes(out, base, factors, at_sizes)
-    if "etas" in _PARTS.value:
+    if "etas" in parts:
         results["eta_sweep"] = sweeps.over_etas(
             out, model, trials["unknown"], iterations, count=2 if quick else 5
         )
-    if "occlusion" in _PARTS.value:
+    if "occlusion" in parts:
         steps = {
             n: standard[n] for n in (["regulated"] if quick else ["gauss_newton", "regulated"])
         }

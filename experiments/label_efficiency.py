@@ -18,6 +18,7 @@ from PIL import Image
 import aamjax
 from aamjax import Labelled
 from experiments import common, data
+from experiments.tables import write_table
 from experiments.workloads import PEERS, run_peer
 
 _COUNTS = flags.DEFINE_list("counts", "0,10,25,50,200,all", "Numbers of labelled images.")
@@ -85,7 +86,7 @@ def experiment(out: Path) -> dict[str, Any]:
                 out / f"{peer}_{count}.csv", list(map(aamjax.Record, names, shapes))
             )
         rows.append(row)
-    common.write_table(out / "label_efficiency.md", rows)
+    write_table(out / "label_efficiency.md", rows)
     aamjax.plots.save(_figure(rows, len(scored)), out / "label_efficiency.png")
     return {"rows": rows, "scored": len(scored)}
 

@@ -4,7 +4,6 @@ python -m experiments.own_tasks TASK JOB.npz
 """
 
 import json
-import statistics
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -14,14 +13,11 @@ import jax
 import numpy as np
 
 import aamjax
-from aamjax.api.fit import fit_crops
-from aamjax.batching import in_threads, padded_batches
-from aamjax.devices import batch_size
-from aamjax.fitting.fitter import make_fitter
-from aamjax.frame import resolution_for
-from aamjax.io.crops import cut_crops
-from aamjax.placement import to_crop
-from experiments.workloads import median_seconds
+from aamjax.batching import Batched, in_threads, padded_batches
+from aamjax.runtime import batch_size
+from aamjax.warp import resolution_for
+from experiments.peers.timing import interval
+from experiments.workloads import timed
 
 Job = Mapping[str, Any]
 VARIANTS = ("project_out", "alternating", "wiberg", "simultaneous")
@@ -54,7 +50,9 @@ def iterations(job: Job) -> dict[str, Any]:
         steps = int(job["lengths"][-1])
         fits = aamjax.fit(model, images, initial=starts, algorithm=algorithm, iterations=steps)
         results[name] = {
-            "seconds": times[name].batched.iteration / 1e6,
+            "seconds": [
+                getattr(times[name].batched, x) / 1e6 for x in ("iteration", "low", "high")
+            ],
             "shapes": fits.shapes.tolist(),
         }
     return results
@@ -65,12 +63,12 @@ def fit(job: Job) -> dict[str, Any]:
     model, paths, boxes = _inputs(job)
     everything = partial(aamjax.fit, model, paths, boxes)
     latency = [
-        median_seconds(partial(aamjax.fit, model, [aamjax.read_image(path)], [box]), 1)
+        timed(partial(aamjax.fit, model, [aamjax.read_image(path)], [box]), 1)[0]
         for path, box in zip(paths[: int(job["sample"])], boxes, strict=False)
     ]
     return {
-        "seconds": median_seconds(everything, int(job["repeats"])) / len(paths),
-        "latency_seconds": statistics.median(latency),
+        "seconds": timed(everything, int(job["repeats"]), len(paths)),
+        "latency_seconds": interval(latency),
         "shapes": everything().shapes.tolist(),
     }
 
@@ -81,7 +79,7 @@ def cascade(job: Job) -> dict[str, Any]:
     images = [aamjax.read_image(path) for path in paths] * 4
     work = partial(aamjax.fit, model, images, np.tile(boxes, (4, 1)), use="cascade")
     return {
-        "seconds": median_seconds(work, 10 * int(job["repeats"])) / len(images),
+        "seconds": timed(work, 10 * int(job["repeats"]), len(images)),
         "shapes": work().shapes[: len(paths)].tolist(),
     }
 
@@ -89,15 +87,15 @@ def cascade(job: Job) -> dict[str, Any]:
 def device(job: Job) -> dict[str, Any]:
     """Default fits of crops that are already on the device, and `construct` once it is compiled."""
     model, paths, boxes = _inputs(job)
-    starts = aamjax.starting_shapes(model, paths, boxes)
-    transforms = model.crop.transforms(np.asarray(model.mean_shape), starts)
-    crops, starts = cut_crops(model.crop, paths, transforms)[0], to_crop(transforms, starts)
+    crops, starts, _ = aamjax.crops(model, paths, aamjax.starting_shapes(model, paths, boxes))
     rows = padded_batches(np.resize(np.arange(len(paths)), 16 * batch_size()), batch_size())
     batches = [jax.device_put((crops[batch], starts[batch])) for batch, _ in rows]
-    fitter = make_fitter(model, aamjax.Algorithm())
-    seconds = median_seconds(
+    fitter = aamjax.make_fitter(model)
+    fit_crops = Batched(lambda *arguments: aamjax.fit_crop(*arguments)[:3], shared=1)
+    seconds = timed(
         lambda: list(in_threads(lambda batch: fit_crops(fitter, *batch), batches)),
         int(job["repeats"]),
+        len(batches) * batch_size(),
     )
     count = int(job["unlabelled"])
     build = partial(
@@ -108,9 +106,9 @@ def device(job: Job) -> dict[str, Any]:
         shape_boxes=job["train_boxes"][count:],
     )
     return {
-        "seconds": seconds / (len(batches) * batch_size()),
+        "seconds": seconds,
         "shapes": aamjax.fit(model, paths, boxes).shapes.tolist(),
-        "construct_seconds": median_seconds(build, 1),
+        "construct_seconds": timed(build, int(job["repeats"])),
         "constructed": build().fits.shapes.tolist(),
     }
 

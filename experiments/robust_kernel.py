@@ -18,6 +18,7 @@ from scipy.ndimage import gaussian_filter
 
 import aamjax
 from experiments import common, data
+from experiments.tables import write_table
 
 _OUTLIER = flags.DEFINE_string("outlier", None, "The unrelated picture. By default, a texture.")
 _COUNT, _SHOWN = 50, 4
@@ -29,7 +30,7 @@ def experiment(out: Path) -> dict[str, Any]:
     copies = min(_COUNT, len(objects.images)) // 5
     clean = 4 * copies
     fur = np.sum([s * gaussian_filter(rng.standard_normal((200, 200)), s) for s in (1.5, 4, 12)], 0)
-    picture = aamjax.read_image(_OUTLIER.value or fur)
+    picture = aamjax.read_image(_OUTLIER.value or (fur - fur.min()) / np.ptp(fur))
     shape = objects.shapes[0] - np.nanmean(objects.shapes[0], 0)
     shape = shape * 0.45 * min(picture.shape) / np.nanmax(abs(shape)) + np.divide(
         picture.shape[::-1], 2
@@ -41,6 +42,7 @@ def experiment(out: Path) -> dict[str, Any]:
     for index, feature in enumerate(
         (aamjax.features.intensity, aamjax.features.normalised_gradients)
     ):
+        common.say(f"PCA of {feature.__name__}")
         recipe = aamjax.recipes.single_level(16 if common.QUICK.value else 80, 1, _COUNT, feature)
         mixed = aamjax.train(images, shapes, recipe=recipe)
         rows.append(
@@ -51,7 +53,7 @@ def experiment(out: Path) -> dict[str, Any]:
             aamjax.plots.draw_appearance(axes, mixed, component)
     figure.suptitle("Intensities (top), and normalised gradients, integrated (bottom)")
     aamjax.plots.save(figure, out / "figure2.png")
-    common.write_table(out / "corruption.md", rows)
+    write_table(out / "corruption.md", rows)
     return {"rows": rows}
 
 

@@ -16,6 +16,7 @@ import aamjax
 from aamjax import Labelled
 from experiments import common, data
 from experiments.changes import shortened
+from experiments.tables import write_table
 
 SWEEPS: dict[str, list[Any]] = {
     "images": [20, 60, 200, 500],
@@ -80,7 +81,7 @@ def experiment(out: Path) -> dict[str, Any]:
             objects, prior, real = inputs[name](value)
             key = (recipe, objects.boxes, prior.shapes, _IMAGES.value)
             rows.append({name: value, **runs.once("run", key, errors, objects, prior, real)})
-        common.write_table(out / f"{name}.md", rows)
+        write_table(out / f"{name}.md", rows)
         axes = figure.add_subplot(1, len(_SWEEPS.value), index, xlabel=name.replace("_", " "))
         for key_name in ("train", "test"):
             axes.plot([x[name] for x in rows], [x[key_name] for x in rows], "o-", label=key_name)

@@ -18,7 +18,16 @@ from PIL import Image
 
 import aamjax
 from experiments import common
-from experiments.workloads import AAMJAX, chosen, median_seconds, run_process, splits, write_folder
+from experiments.tables import write_table
+from experiments.workloads import (
+    AAMJAX,
+    chosen,
+    run_process,
+    splits,
+    timed,
+    timing_cells,
+    write_folder,
+)
 
 _COUNTS = flags.DEFINE_list("counts", ["1", "100", "10000"], "The numbers of images to fit.")
 _POINTS = flags.DEFINE_integer("points", None, "Keep only this many landmarks.", lower_bound=3)
@@ -101,6 +110,7 @@ def experiment(out: Path) -> dict[str, Any]:
         counts = (6, 10, 4) if quick else (40, 600, 200)
         data = splits(common.DATA.value, scratch / "data", counts, common.SEED.value)
         for index, (work, command, call) in enumerate(cases(data, scratch, quick)):
+            common.say(work)
             row: dict[str, Any] = {"work": work}
             if command:
                 cache = (
@@ -111,9 +121,9 @@ def experiment(out: Path) -> dict[str, Any]:
                 row["megabytes"] = max(cold.megabytes, warm.megabytes)
             if call:
                 slow = command is not None and warm.seconds > 3
-                row["Python, warm"] = median_seconds(call, 1 if slow else 5)
+                row |= timing_cells("Python, warm", timed(call, 1 if slow else 5))
             rows.append(row)
-    common.write_table(out / "scaling.md", rows)
+    write_table(out / "scaling.md", rows)
 
     figure = Figure((9, 1.2 + 0.3 * len(rows)), layout="constrained")
     axes = figure.add_subplot(xscale="log", xlabel="Seconds")

@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 import aamjax
 from experiments import common, data
 from experiments.changes import CHANGES, changed
+from experiments.tables import write_table
 
 _GOAL = flags.DEFINE_float("goal", 0.43, "The share of the boxes' error to remove.")
 _CANDIDATES = flags.DEFINE_list(
@@ -73,8 +74,8 @@ def experiment(out: Path) -> dict[str, Any]:
         kept.append(max(tried, key=lambda name: tried[name]["cut"]))
     counts = [int(x) for x in ([10] if quick else _COUNTS.value) if int(x) < everything]
     sweeps = [[row(names, count) for count in [*counts, everything]] for names in ([], kept)]
-    common.write_table(out / "changes.md", rows)
-    common.write_table(out / "images.md", [*sweeps[0], *sweeps[1]])
+    write_table(out / "changes.md", rows)
+    write_table(out / "images.md", [*sweeps[0], *sweeps[1]])
 
     figure = Figure((6, 3.8), layout="constrained")
     axes = figure.add_subplot(xscale="log", xlabel="Images", ylabel="Share of the error removed")

@@ -2,11 +2,9 @@
 
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +14,8 @@ from absl import flags
 from PIL import Image
 
 import aamjax
+from experiments.peers.timing import Interval, interval, one_by_one
+from experiments.tables import Remark
 
 AAMJAX = (sys.executable, "-m", "aamjax")
 ROOT = Path(__file__).parent.parent
@@ -75,15 +75,17 @@ sys.exit(bool(status))
 """
 
 
-def median_seconds(work: Callable[[], object], repeats: int) -> float:
-    """The median time of some calls, after one that warms everything up."""
+def timed(work: Callable[[], object], repeats: int, items: int = 1) -> Interval:
+    """The seconds for each item in some calls, after one that warms everything up."""
     work()
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return interval([seconds / items for seconds in one_by_one(lambda _: work(), range(repeats))])
+
+
+def timing_cells(name: str, seconds: Interval) -> dict[str, Any]:
+    """A time, and its interval as a table's text."""
+    median, low, high = seconds
+    text = f"{low:.3g} to {high:.3g}" + ", too noisy to tell" * (high - low > 0.5 * median)
+    return {name: median, f"{name}, interval": Remark(text if high > low else "one run")}
 
 
 def splits(data: str | None, scratch: Path, counts: Sequence[int], seed: int) -> Path:

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import aamjax
-from aamjax.frame import build_frame
 from aamjax.io.crops import cut_crops
 from aamjax.placement import to_crop
-from aamjax.procrustes import learn_shape_model
+from aamjax.shape.procrustes import learn_shape_model
+from aamjax.warp.frame import build_frame
 from tests.helpers import SMALL
 
 hypothesis.settings.register_profile(

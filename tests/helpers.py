@@ -3,7 +3,7 @@ import numpy as np
 import aamjax
 from aamjax import Align, Anchor, CascadePlan, LevelPlan, Patches, Regress, RegressionPlan, Whole
 from aamjax.features import OrientationChannels, soft_gradients
-from aamjax.procrustes import to_complex, to_points
+from aamjax.shape.procrustes import to_complex, to_points
 
 _COARSE = Whole(28, soft_gradients)
 _CASCADE = CascadePlan((RegressionPlan(Whole(20, OrientationChannels(2)), 8, (0.02,) * 4),), 600)

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import aamjax
 from aamjax import features
-from aamjax.frame import build_frame
+from aamjax.warp.frame import build_frame
 
 IMAGE = np.random.default_rng(0).random((1, 26, 26, 2), np.float32)
 GRADIENT_FEATURES = [

@@ -9,25 +9,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import aamjax
-from aamjax.api.construct import checkpoints
-from aamjax.api.info import info_lines
-from aamjax.api.specimens import Specimens, specimens_of
-from aamjax.api.supervision import checked_placement
-from aamjax.api.writing import write_fits
 from aamjax.checks import same_points
-from aamjax.cli.names import feature_named
-from aamjax.cli.shared import WHOLE_IMAGES, Tally, start_computing
-from aamjax.devices import leads
+from aamjax.cli.flags import USUAL_PARTS
+from aamjax.cli.shared import WHOLE_IMAGES, Tally, algorithm_of, start_computing
 from aamjax.errors import InputError, Mistakes
 from aamjax.io.annotations import Annotations
 from aamjax.io.datasets import labelled_from, read_examples
 from aamjax.io.files import is_device
 from aamjax.io.landmarks import Reading, labels_among, usable
 from aamjax.io.objects import Objects, Pictures, is_video
-from aamjax.io.outputs import Outputs, check_folder
+from aamjax.io.outputs import Outputs, check_folder, not_boxes
 from aamjax.io.replacing import Output
 from aamjax.io.schemes import in_order
 from aamjax.io.suffixes import START_PICTURE
+from aamjax.pipeline.construct import checkpoints
+from aamjax.pipeline.info import info_lines
+from aamjax.pipeline.names import feature_named
+from aamjax.pipeline.specimens import Specimens, specimens_of
+from aamjax.pipeline.supervision import checked_placement
+from aamjax.pipeline.writing import write_fits
+from aamjax.runtime.devices import leads
 
 _log = logging.getLogger("aamjax")
 
@@ -127,7 +128,9 @@ def _checked_job(flags: Namespace, outputs: Outputs) -> _Job:
         known = flags.specimens and reading.records(flags.specimens)
     with mistakes.noted():
         kept = [record for each in (given, known) if each for record in each.records]
-        fitted = flags.fitted and outputs.fits(flags.fitted, flags.format, flags.labelled, kept)
+        fitted = flags.fitted and outputs.annotations(
+            not_boxes(flags.fitted), flags.format, flags.labelled, kept, learns=True
+        )
     mistakes.check(most=30)
     if objects.boxes is None:
         _log.info(WHOLE_IMAGES)
@@ -180,6 +183,8 @@ def _recipe(flags: Namespace) -> "aamjax.Recipe":
         mirror=recipe.mirror and flags.mirror,
         either_way=recipe.either_way and flags.either_way,
     )
+    if flags.command == "construct" and any(vars(flags)[x] != y for x, y in USUAL_PARTS.items()):
+        recipe = recipe.with_algorithm(algorithm_of(flags), flags.iterations)
     if flags.box_deviations:
         recipe = recipe.with_box_deviations(*flags.box_deviations)
     return recipe.with_feature(feature_named(flags.feature)) if flags.feature else recipe

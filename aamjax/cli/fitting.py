@@ -8,14 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 import aamjax
-from aamjax.api.fit import concatenated
-from aamjax.api.objects import Fits
-from aamjax.api.specimens import Specimens, specimens_of
-from aamjax.api.track import FOUND, track_stream
-from aamjax.api.writing import write_fits
-from aamjax.cli.names import feature_named, rule_named
-from aamjax.cli.shared import WHOLE_IMAGES, Tally, start_computing
-from aamjax.devices import from_leader, leads
+from aamjax.cli.shared import WHOLE_IMAGES, Tally, algorithm_of, start_computing
 from aamjax.errors import InputError, Mistakes
 from aamjax.io.coordinates import stacked
 from aamjax.io.files import atomic_write
@@ -23,10 +16,17 @@ from aamjax.io.fingerprint import fingerprint
 from aamjax.io.journal import Journal
 from aamjax.io.landmarks import Reading
 from aamjax.io.objects import Objects, Pictures
-from aamjax.io.outputs import Outputs
+from aamjax.io.outputs import Outputs, not_boxes
 from aamjax.io.records import Record
 from aamjax.io.replacing import Output
 from aamjax.io.schemes import in_order
+from aamjax.numerics import concatenated
+from aamjax.pipeline.names import feature_named
+from aamjax.pipeline.objects import Fits
+from aamjax.pipeline.specimens import Specimens, specimens_of
+from aamjax.pipeline.track import FOUND, track_stream
+from aamjax.pipeline.writing import write_fits
+from aamjax.runtime.devices import from_leader, leads
 
 _log = logging.getLogger("aamjax")
 _SETTINGS = ("use", "variant", "composition", "rule", "robust", "priors", "iterations", "track")
@@ -85,13 +85,13 @@ def _run(flags: Namespace, job: _Job) -> None:
 def _checked_job(flags: Namespace, outputs: Outputs) -> _Job:
     mistakes, reading, model = Mistakes(), Reading(flags.images, flags.y_up, flags.category), None
     with mistakes.noted():
-        out = outputs.fits(flags.out, flags.format, flags.specimens)
+        out = outputs.annotations(not_boxes(flags.out), flags.format, flags.specimens)
     with mistakes.noted():
         history = flags.history and outputs.file(flags.history, ".npz")
     with mistakes.noted():
         model = aamjax.load_model(flags.model, *map(feature_named, flags.feature))
     with mistakes.noted():
-        algorithm = _algorithm(flags)
+        algorithm = algorithm_of(flags)
     with mistakes.noted():
         pictures = Pictures(flags.images)
         if flags.initial:
@@ -139,16 +139,6 @@ def _remaining(flags: Namespace, job: _Job, journal: Journal, done: int) -> Iter
             if record.confidence >= FOUND:
                 initial[row % job.tracks] = record.points
     return track_stream(model, images[done :: job.tracks], boxes, initial=initial, **options)
-
-
-def _algorithm(flags: Namespace) -> "aamjax.Algorithm":
-    return aamjax.Algorithm(
-        getattr(aamjax.variants, flags.variant.upper()),
-        rule_named(flags.rule),
-        forward=flags.composition == "forward",
-        priors=flags.priors,
-        robust=None if flags.robust == "none" else getattr(aamjax.robust, flags.robust),
-    )
 
 
 def _tracking(job: _Job, pictures: Pictures, placed: bool) -> _Job:

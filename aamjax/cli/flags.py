@@ -7,12 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from aamjax import __version__
-from aamjax.cli.names import FEATURES, RULES
+from aamjax.pipeline.names import FEATURES, RULES
 
 _BOXES = "CSV, XML, JSON or YOLO, or 'none' for whole images (default: the folder's boxes.csv)"
 _LANDMARKS = "a CSV, TPS, XML or JSON file, or a folder: .pts, labelme, YOLO, DeepLabCut and others"
 _BY_SUFFIX = "as .csv, .tps, .xml, .json, .pts or .ljson"
 _WRITTEN = ("csv", "pts", "ljson", "tps", "dlib", "coco", "deeplabcut", "yolo")
+USUAL_PARTS = {
+    "variant": "alternating",
+    "composition": "inverse",
+    "rule": "gauss_newton",
+    "robust": "none",
+    "priors": True,
+    "iterations": None,
+}
 
 Command = argparse._ActionsContainer
 
@@ -84,6 +92,7 @@ def _construct(construct: Command) -> None:
     )
     _building(construct)
     _writing_fits(construct)
+    _parts(construct, "the generative fits of the construction")
     views = construct.add_argument_group("views of 3D shapes, in degrees; write --yaw=-30,30")
     for name, limit in (("yaw", 25), ("pitch", 15), ("roll", 10)):
         default = f"-{limit},{limit}"
@@ -152,22 +161,24 @@ def _fit(fit: Command) -> None:
     _own_feature(fit)
     _writing_fits(fit)
     _reading(fit)
-    parts = fit.add_argument_group("the generative fit (the first choice is the default)")
-    parts.add_argument(
-        "--variant",
-        type=_underscored,
-        choices=("alternating", "project_out", "simultaneous", "wiberg"),
-        default="alternating",
-    )
-    parts.add_argument("--composition", choices=("inverse", "forward"), default="inverse")
-    parts.add_argument(
-        "--rule", default="gauss_newton", help=_listed((*RULES, "optax.NAME:LEARNING_RATE"))
-    )
-    parts.add_argument("--robust", choices=("none", "huber", "cauchy", "tukey"), default="none")
-    parts.add_argument("--priors", action=argparse.BooleanOptionalAction, default=True)
-    parts.add_argument("--iterations", type=int, metavar="N", help="at each level")
+    parts = _parts(fit, "the generative fit")
     _path(parts, "--history", "FILE", "write each iteration's shapes and costs (.npz)")
     _cluster(fit)
+
+
+def _parts(command: Command, title: str) -> Command:
+    parts = command.add_argument_group(f"{title} (the first choice is the default)")
+    variants = ("alternating", "project_out", "simultaneous", "wiberg")
+    parts.add_argument("--variant", type=_underscored, choices=variants)
+    parts.add_argument(
+        "--composition", choices=("inverse", "forward", "asymmetric", "bidirectional")
+    )
+    parts.add_argument("--rule", help=_listed((*RULES, "optax.NAME:LEARNING_RATE")))
+    parts.add_argument("--robust", choices=("none", "huber", "cauchy", "tukey"))
+    parts.add_argument("--priors", action=argparse.BooleanOptionalAction)
+    parts.add_argument("--iterations", type=int, metavar="N", help="at each level")
+    command.set_defaults(**USUAL_PARTS)
+    return parts
 
 
 def _report(report: Command) -> None:
@@ -253,7 +264,7 @@ def _own_feature(command: Command) -> None:
         action="append",
         default=[],
         metavar="MODULE:NAME",
-        help="your own feature, if the model was built with one",
+        help="your own feature or regressor, if the model was built with one",
     )
 
 

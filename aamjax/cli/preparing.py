@@ -27,7 +27,9 @@ def convert(flags: Namespace) -> None:
 
 
 def detect(flags: Namespace) -> None:
-    from aamjax.api.detect import cascade_file  # Imports OpenCV and JAX, which convert need not.
+    from aamjax.pipeline.detect import (
+        cascade_file,
+    )  # Imports OpenCV and JAX, which convert need not.
 
     folder = flags.images.parent if is_video(flags.images) else flags.images
     out, mistakes = flags.out or folder / "boxes.csv", Mistakes()

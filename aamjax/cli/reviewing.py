@@ -10,18 +10,21 @@ import numpy as np
 
 import aamjax
 from aamjax.checks import same_points
-from aamjax.cli.names import feature_named
 from aamjax.errors import InputError, Mistakes
 from aamjax.io.annotations import Annotations
-from aamjax.io.coordinates import stacked, upright
+from aamjax.io.coordinates import stacked, upright, with_images
 from aamjax.io.landmarks import Reading
 from aamjax.io.names import pair
 from aamjax.io.objects import Pictures, is_video
 from aamjax.io.outputs import Outputs
-from aamjax.io.records import FAILED, FITTED, Record
+from aamjax.io.records import Record
 from aamjax.io.schemes import in_order, of_one_scheme
+from aamjax.pipeline.names import feature_named
+from aamjax.pipeline.specimens import differ
+from aamjax.status import FAILED, FITTED
 
 _log = logging.getLogger("aamjax")
+_COMPARED = 20
 
 
 def evaluate(flags: Namespace) -> None:
@@ -101,7 +104,7 @@ def report(flags: Namespace) -> None:
 
 
 def info(flags: Namespace) -> None:
-    from aamjax.api.info import info_lines
+    from aamjax.pipeline.info import info_lines
 
     model = aamjax.load_model(flags.model, *map(feature_named, flags.feature))
     if flags.json:
@@ -133,4 +136,15 @@ def _truth_of(flags: Namespace, fitted: Sequence[Record], truth: Sequence[Record
     # A failed fit's coordinates, which only our CSV has, must not decide which truth is its own.
     shapes = np.where(np.isin([x.status for x in fitted], FAILED)[:, None, None], np.nan, shapes)
     rows = pair([x.picture for x in fitted], shapes, [x.picture for x in truth], known)
+    folder = flags.truth if flags.truth.is_dir() else flags.truth.parent
+    pairs = [(x, truth[row]) for x, row in zip(fitted, rows, strict=True) if row >= 0][:_COMPARED]
+    located, _ = with_images(Annotations([x for _, x in pairs], folder), None, far=False)
+    for (fit, _), true in zip(pairs, located, strict=True):
+        if differ(fit.image, true.image):
+            _log.warning(
+                "The fits are of %s, but the truth is of another picture, %s.",
+                fit.image,
+                true.image,
+            )
+            break
     return np.where(rows[:, None, None] >= 0, known[rows], np.nan)

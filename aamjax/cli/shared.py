@@ -6,11 +6,13 @@ from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
-from aamjax.cli.cache import use_compilation_cache
-from aamjax.devices import join_cluster
+import aamjax
 from aamjax.errors import InputError
 from aamjax.io.records import Record
-from aamjax.limits import keep_within_limits
+from aamjax.pipeline.names import rule_named
+from aamjax.runtime.cache import use_compilation_cache
+from aamjax.runtime.devices import join_cluster
+from aamjax.runtime.limits import keep_within_limits
 
 WHOLE_IMAGES = "There are no boxes, so each whole image is its box."
 
@@ -26,6 +28,17 @@ def start_computing(flags: Namespace) -> None:
         join_cluster(*cluster)  # type: ignore[arg-type]
     use_compilation_cache()
     keep_within_limits()
+
+
+def algorithm_of(flags: Namespace) -> "aamjax.Algorithm":
+    """What the flags of the generative fit choose."""
+    return aamjax.Algorithm(
+        getattr(aamjax.variants, flags.variant.upper()),
+        rule_named(flags.rule),
+        priors=flags.priors,
+        robust=None if flags.robust == "none" else getattr(aamjax.robust, flags.robust),
+        composition=getattr(aamjax.compositions, flags.composition),
+    )
 
 
 class Tally:

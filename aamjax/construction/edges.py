@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from aamjax.procrustes import to_complex, to_points
+from aamjax.shape.procrustes import to_complex, to_points
 
 _SIZES = np.exp(np.arange(-1.2, 0.35, 0.03))
 _BLUR = 0.02

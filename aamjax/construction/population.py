@@ -1,81 +1,96 @@
-"""The objects that construction learns from, and the passes that it makes over them."""
+"""The objects that construction learns from."""
 
-import zlib
+import functools
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, Protocol
 
-import jax
 import numpy as np
 
-from aamjax.batching import Batched, in_threads, padded_batches
-from aamjax.devices import batch_size, joined, replicated
-from aamjax.frame import Frame, View, build_frame
-from aamjax.numerics import Tensor
+from aamjax.numerics import by_rows
 from aamjax.placement import Crop
-from aamjax.pyramid import Pyramid, build_pyramid
-from aamjax.shape import Parameters, ShapeModel, decompose, synthesise
-from aamjax.symmetry import mirrored
-from aamjax.warp import appearance
-
-R = TypeVar("R")
+from aamjax.samples import Samples
+from aamjax.shape.model import Parameters, ShapeModel, decompose, synthesise
+from aamjax.shape.symmetry import mirrored
+from aamjax.warp.frame import ReferenceFrame, View, build_frame
+from aamjax.warp.warping import warped_features
 
 LABEL_WEIGHT = 3.0
 """How many found shapes one labelled shape is worth."""
 
-features_of = Batched(appearance, shared=1)
-_pyramids = Batched(build_pyramid, shared=0)
-_decompose = Batched(decompose, shared=1)
-_synthesise = Batched(synthesise, shared=1)
+
+class Crops(Protocol):
+    """The objects' pixels, wherever they are kept, and passes of a pure function over them.
+
+    The function is called as ``function(*shared, pyramid, shape)``. Rows past the last object are
+    the objects' mirror images.
+    """
+
+    identities: np.ndarray
+    """The same number for copies of one picture."""
+
+    def map(
+        self, function: Callable[..., Any], shared: tuple, shapes: np.ndarray, chosen: np.ndarray
+    ) -> Any:
+        """The results for a mask of objects, as host arrays."""
+
+    def batches(
+        self, function: Callable[..., Any], shared: tuple, shapes: np.ndarray, weights: np.ndarray
+    ) -> Iterator[tuple[Any, tuple[np.ndarray, np.ndarray], np.ndarray]]:
+        """For this process's objects that have weight: results, places in ``shapes``, weights.
+
+        ``shapes`` is (copies, objects, points, 2). Every batch has the same size, and its padding
+        has weight 0. There is at least one.
+        """
+
+    def total(self, sums: Any) -> Any:
+        """As in `Samples`."""
+
+    def joined(self, rows: Any) -> Any:
+        """As in `Samples`."""
 
 
+@dataclass(frozen=True)
 class Population:
     """Crops with their starting shapes. All shapes are in crop coordinates.
 
     Where an array has twice as many rows as there are objects, the rest are their mirror images.
 
     Attributes:
-        crops: (objects, channels, height, width) uint8, for the objects that are this process's
-            ``own``. It may be a file mapped into memory.
+        crops: The pixels.
         starts: Where each object's box puts the mean shape.
         labelled: Which objects have labels, and so never move.
         shape_model: With all of its modes.
         crop: The crops' size.
+        frame: Gives a view's reference frame.
         partners: For a symmetric object, each landmark's partner.
         examples: The shapes that the shape model is made from, facing its way.
-        identities: The same number for copies of one picture, which must share a fold.
     """
 
-    def __init__(
-        self,
-        crops: np.ndarray,
-        starts: np.ndarray,
-        labelled: np.ndarray,
-        shape_model: ShapeModel,
-        crop: Crop,
-        partners: np.ndarray | None = None,
-        own: np.ndarray | None = None,
-        examples: np.ndarray | None = None,
-    ) -> None:
-        self.crops, self.starts, self.labelled = crops, starts, labelled
-        self.shape_model, self.crop, self.partners = shape_model, crop, partners
-        self.examples = starts if examples is None else examples.astype(np.float32)
-        self._own = np.ones(len(starts), bool) if own is None else own
-        self._rows = np.cumsum(self._own) - 1
-        checksums = np.array([zlib.crc32(each) for each in crops], np.uint32)
-        self.identities = joined(checksums, self._own, len(starts))
-        self._frames: dict[View, Frame] = {}
+    crops: Crops
+    starts: np.ndarray
+    labelled: np.ndarray
+    shape_model: ShapeModel
+    crop: Crop
+    frame: Callable[[View], ReferenceFrame]
+    partners: np.ndarray | None = None
+    examples: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.starts)
 
-    def frame(self, view: View) -> Frame:
-        """A view's frame, built once."""
-        if view not in self._frames:
-            frame = build_frame(
-                view, self.shape_model.mean, self.crop.resolution, self.crop.channels
-            )
-            self._frames[view] = replicated(frame)
-        return self._frames[view]
+    def samples(
+        self, frame: ReferenceFrame, shapes: np.ndarray, weights: np.ndarray, *more: np.ndarray
+    ) -> Samples:
+        """Features under (copies, objects, points, 2); their rows of ``more``; their weights."""
+
+        def batches() -> Iterator[tuple[Any, ...]]:
+            for found, places, each in self.crops.batches(
+                warped_features, (frame,), shapes, weights
+            ):
+                yield found, *(array[places] for array in more), each
+
+        return Samples(batches, self.crops.total, self.crops.joined)
 
     def weights(self, chosen: np.ndarray) -> np.ndarray:
         """Weights for learning from the chosen objects and from all labelled ones."""
@@ -83,7 +98,7 @@ class Population:
 
     def folds(self, among: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         """A fold for each of some objects, and -1 for the rest. Copies share theirs."""
-        pictures = np.unique(self.identities[among], return_inverse=True)[1]
+        pictures = np.unique(self.crops.identities[among], return_inverse=True)[1]
         fold = np.full(len(self), -1)
         fold[among] = rng.permutation(pictures.max() + 1)[pictures] % count
         return fold
@@ -100,64 +115,22 @@ class Population:
             return weights
         if np.count_nonzero(weights) < enough:
             return np.tile(weights, 2)
-        flipped = self.identities % 2
+        flipped = self.crops.identities % 2
         return np.concatenate([weights * (1 - flipped), weights * flipped]).astype(np.float32)
 
-    def each_batch(
-        self, function: Callable[[Pyramid, np.ndarray, np.ndarray], R], weights: np.ndarray
-    ) -> Iterator[R]:
-        """``function(pyramids, indices, weights)`` for batches of own objects that have weight.
 
-        Every batch has the same size; its padding has weight 0. There is at least one.
-        """
-
-        def run(batch: tuple[np.ndarray, int]) -> R:
-            indices, count = batch
-            if count:
-                crops = np.asarray(self.crops[self._rows[indices % len(self)]])
-                crops[indices >= len(self)] = crops[indices >= len(self), ..., ::-1]
-            else:
-                crops = np.zeros((len(indices), *self.crops.shape[1:]), np.uint8)
-            real = np.arange(len(indices)) < count
-            return function(_pyramids(crops), indices, weights[indices] * real)
-
-        rows = self._own_among(weights)
-        nothing = [(np.zeros(batch_size(), int), 0)]
-        return in_threads(run, padded_batches(rows, batch_size()) if len(rows) else nothing)
-
-    def gather(self, function: Callable[[Pyramid, np.ndarray], Any], chosen: np.ndarray) -> Any:
-        """``function(pyramids, indices)`` for the chosen objects, joined into host arrays."""
-        parts = self.each_batch(
-            lambda pyramids, indices, _: jax.device_get(function(pyramids, indices)), chosen
-        )
-        own = self._own[np.flatnonzero(chosen)]
-        return joined(_concatenated(list(parts), int(own.sum())), own, len(own))
-
-    def _own_among(self, weights: np.ndarray) -> np.ndarray:
-        rows = np.flatnonzero(weights)
-        return rows[self._own[rows % len(self)]]
+def frames_of(shape_model: ShapeModel, crop: Crop) -> Callable[[View], ReferenceFrame]:
+    """A `Population.frame` that builds each view's frame once."""
+    return functools.cache(
+        lambda view: build_frame(view, shape_model.mean, crop.resolution, crop.channels)
+    )
 
 
 def parameters_of(model: ShapeModel, shapes: np.ndarray) -> Parameters:
-    """`decompose` for any number of shapes, with one compiled program."""
-    return for_each(_decompose, model, shapes)
+    """`decompose` for any number of shapes."""
+    return by_rows(decompose, model, shapes)
 
 
-def shapes_of(model: ShapeModel, *parameters: Tensor) -> np.ndarray:
+def shapes_of(model: ShapeModel, *parameters: Any) -> np.ndarray:
     """The inverse of `parameters_of`."""
-    return for_each(_synthesise, model, Parameters(*parameters))  # type: ignore[arg-type]
-
-
-def for_each(function: Batched, model: ShapeModel, *arguments: Any) -> Any:
-    """A function of a shape model and of each row of some host arrays."""
-    count = len(jax.tree.leaves(arguments)[0])
-
-    def rows(batch: np.ndarray) -> Any:
-        return jax.tree.map(lambda leaf: np.asarray(leaf[batch], np.float32), arguments)
-
-    batches = padded_batches(np.arange(count), batch_size())
-    return _concatenated([jax.device_get(function(model, *rows(x))) for x, _ in batches], count)
-
-
-def _concatenated(parts: list[Any], count: int) -> Any:
-    return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *parts)
+    return np.asarray(by_rows(synthesise, model, Parameters(*parameters)))

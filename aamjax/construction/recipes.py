@@ -2,18 +2,12 @@
 
 from dataclasses import replace
 
-from aamjax.construction.stages import (
-    Align,
-    Anchor,
-    CascadePlan,
-    LevelPlan,
-    Recipe,
-    Regress,
-    RegressionPlan,
-    Repeat,
-    Spread,
-    Step,
-)
+from aamjax.construction.plans import CascadePlan, Count, LevelPlan, RegressionPlan
+from aamjax.construction.recipe import Recipe, Repeat, Step
+from aamjax.construction.stages.align import Align
+from aamjax.construction.stages.anchor import Anchor
+from aamjax.construction.stages.regress import Regress
+from aamjax.construction.stages.spread import Spread
 from aamjax.errors import InputError
 from aamjax.features import (
     Feature,
@@ -23,23 +17,58 @@ from aamjax.features import (
     normalised_intensity,
     soft_gradients,
 )
-from aamjax.frame import Patches, Whole
+from aamjax.warp.frame import Patches, Whole
+
+__all__ = ["ACCURATE", "DEFAULT", "PAPER", "PRESETS", "paper", "single_level"]
 
 _COARSE, _MEDIUM = Whole(20, soft_gradients), Whole(40, soft_gradients)
-_POOLED = OrientationChannels(3)
+_ORIENTED, _POOLED = OrientationChannels(2), OrientationChannels(3)
 _BLOCKS = (
-    RegressionPlan(Patches(22, _POOLED, cells=3, count=16), 15, (0.0, 0.02), ridge=0.4),
-    RegressionPlan(Patches(36, _POOLED, cells=3, count=32), 40, (0.012,), ridge=0.7),
-    RegressionPlan(Patches(62, _POOLED, cells=3, count=48), 60, (0.008,), ridge=1.0),
+    RegressionPlan(Patches(22, _POOLED, cells=3, count=16), modes=15, noise=(0.0, 0.02), ridge=0.4),
+    RegressionPlan(Patches(36, _POOLED, cells=3, count=32), modes=40, noise=(0.012,), ridge=0.7),
+    RegressionPlan(Patches(62, _POOLED, cells=3, count=48), modes=60, noise=(0.008,), ridge=1.0),
 )
-_FINE_BLOCK = RegressionPlan(Patches(100, OrientationChannels(4), 3, 48), 60, (0.008,), ridge=1.5)
+_FINE_BLOCK = replace(
+    _BLOCKS[-1], view=Patches(100, OrientationChannels(4), cells=3, count=48), ridge=1.5
+)
 
-_OUTLINE = LevelPlan(Whole(64, OrientationChannels(2), margin=0.1), 100, 40, 40, 5, blend=0.7)
-_PATCHES = LevelPlan(Patches(112, OrientationChannels(2), 8, 64), 100, 60, 40, 4, blend=0.75)
-_CLOSE = LevelPlan(Patches(200, OrientationChannels(2), 8, 170), 60, 100, 60, 4, blend=0.65)
-_EDGES = LevelPlan(Patches(224, soft_gradients, 12, 170), 60, 100, 40, 5, blend=0.7)
-_SHADES = LevelPlan(Patches(224, normalised_intensity, 12, 170), 60, 100, 60, 5, blend=0.4)
-_FINEST = LevelPlan(Patches(240, soft_gradients, 12, 170), 60, 130, 30, 6, blend=0.9)
+_OUTLINE = LevelPlan(
+    Whole(64, _ORIENTED, margin=0.1),
+    components=100,
+    modes=40,
+    prior_weight=40,
+    iterations=5,
+    blend=0.7,
+)
+_PATCHES = replace(
+    _OUTLINE, view=Patches(112, _ORIENTED, cells=8), modes=60, iterations=4, blend=0.75
+)
+_EDGES = LevelPlan(
+    Patches(224, soft_gradients, cells=12, count=170),
+    components=60,
+    modes=100,
+    prior_weight=40,
+    iterations=5,
+    blend=0.7,
+)
+_CLOSE = replace(
+    _EDGES,
+    view=Patches(200, _ORIENTED, cells=8, count=170),
+    prior_weight=60,
+    iterations=4,
+    blend=0.65,
+)
+_SHADES = replace(
+    _EDGES, view=replace(_EDGES.view, feature=normalised_intensity), prior_weight=60, blend=0.4
+)
+_FINEST = replace(
+    _EDGES,
+    view=replace(_EDGES.view, resolution=240),
+    modes=130,
+    prior_weight=30,
+    iterations=6,
+    blend=0.9,
+)
 
 
 def _preset(
@@ -54,11 +83,11 @@ def _preset(
     levels: tuple[LevelPlan, ...],
 ) -> Recipe:
     growth = [
-        (_COARSE, 0, 0),
-        (_COARSE, 3, 2),
-        (_COARSE, 8, 3),
-        (_MEDIUM, 10, 6),
-        (_MEDIUM, 25, 15),
+        LevelPlan(_COARSE, components=0, modes=0),
+        LevelPlan(_COARSE, components=3, modes=2),
+        LevelPlan(_COARSE, components=8, modes=3),
+        LevelPlan(_MEDIUM, components=10, modes=6),
+        LevelPlan(_MEDIUM, components=25, modes=15),
     ]
     one_pass: tuple[Step, ...] = (
         Spread(),
@@ -68,8 +97,8 @@ def _preset(
     )
     return Recipe(
         stages=(
-            *(Align(LevelPlan(*sizes), rounds, recentre=True, settle=0.003) for sizes in growth),
-            Anchor(LevelPlan(_MEDIUM, 10, 6)),
+            *(Align(level, rounds, recentre=True, settle=0.003) for level in growth),
+            Anchor(growth[3]),
             Repeat(one_pass, passes, settle=0.01),
             *[Repeat(tuple(Align(level, rounds=1) for level in polish), 3, settle=0)]
             * bool(polish),
@@ -77,8 +106,8 @@ def _preset(
         ),
         cascade=cascade,
         levels=(
-            LevelPlan(_COARSE, 20, 3, after_cascade=False),
-            LevelPlan(_MEDIUM, 60, 20, iterations=15, after_cascade=False),
+            LevelPlan(_COARSE, components=20, modes=3, after_cascade=False),
+            LevelPlan(_MEDIUM, components=60, modes=20, iterations=15, after_cascade=False),
             *levels,
         ),
         finest=224,
@@ -196,9 +225,9 @@ def name_of(recipe: Recipe) -> str:
 
 
 def single_level(
-    resolution: float = 70, modes: int = 10, components: int = 25, feature: Feature = intensity
+    resolution: float = 70, modes: Count = 10, components: Count = 25, feature: Feature = intensity
 ) -> Recipe:
-    """For `train`: one whole-object level and no cascade. By default, the poster's model."""
+    """For `train`: one whole-object level and no cascade. By default, Mercier's model."""
     level = LevelPlan(Whole(resolution, feature, margin=0.0), components, modes, iterations=50)
     recipe = Recipe((), CascadePlan((), samples=0), (level,), resolution=resolution)
     return recipe.with_feature(feature)

@@ -3,20 +3,21 @@
 from dataclasses import replace
 from typing import Any
 
-from aamjax.construction.stages import LevelPlan, Recipe, Repeat
+from aamjax.construction.plans import LevelPlan
+from aamjax.construction.recipe import Recipe, Repeat
 
 _OVERSIZE = 1.4  # A crop may be this much larger than the picture that it is cut from.
 _CACHE_BYTES = 16 * 10**9
 
 
-def sized_for(recipe: Recipe, pixels: float, objects: int) -> Recipe:
+def sized_for(recipe: Recipe, pixels: float, objects: int, pixel_bytes: int = 1) -> Recipe:
     """The recipe for so many objects, which are typically this large in their images."""
     if recipe.finest is None:
         return recipe
     resolution = recipe.resolution
     while (
         2 * resolution <= min(recipe.finest, _OVERSIZE * pixels)
-        and objects * (4 * resolution) ** 2 <= _CACHE_BYTES
+        and objects * pixel_bytes * (4 * resolution) ** 2 <= _CACHE_BYTES
     ):
         resolution *= 2
     detail = max(min(pixels, resolution), recipe.resolution)

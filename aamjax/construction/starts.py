@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from aamjax.construction.stages import CascadePlan
-from aamjax.procrustes import robust_mean, similarity, size, to_complex, to_points
-from aamjax.shape import ShapeModel
+from aamjax.construction.plans import CascadePlan
+from aamjax.shape.model import ShapeModel
+from aamjax.shape.procrustes import robust_mean, similarity, size, to_complex, to_points
 
 _SPREAD = 0.3
 

@@ -1,5 +1,5 @@
-"""Generative fitting from parts that combine freely: variant, step rule and robust weight."""
+"""Generative fitting from parts that combine freely, and whole fits of one crop."""
 
-from aamjax.fitting import robust, rules, variants
+from aamjax.fitting import compositions, lucas_kanade, robust, rules, variants
 
-__all__ = ["robust", "rules", "variants"]
+__all__ = ["compositions", "lucas_kanade", "robust", "rules", "variants"]

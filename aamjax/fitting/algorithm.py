@@ -1,17 +1,16 @@
 """A fitting algorithm: one choice of each part."""
 
-import dataclasses
-
-from jax.tree_util import Partial
-
+from aamjax.fitting import compositions
+from aamjax.fitting.compositions import Composition
 from aamjax.fitting.robust import RobustWeight
 from aamjax.fitting.rules import StepRule, gauss_newton
 from aamjax.fitting.variants import ALTERNATING, Variant
+from aamjax.numerics import function, pytree, static
 
 
-@dataclasses.dataclass(frozen=True)
+@pytree
 class Algorithm:
-    """Any combination of these works.
+    """Any combination of these works. It is a pytree, whose leaves are the parts' hyperparameters.
 
     Attributes:
         variant: Which linear system each iteration poses.
@@ -21,15 +20,17 @@ class Algorithm:
         priors: Gaussian priors on the shape and appearance parameters. Without them, the shape's
             modes are kept within three standard deviations.
         robust: A weight for each cell from its residual, or None for least squares.
+        composition: A composition that is neither, such as `compositions.bidirectional`.
     """
 
-    variant: Variant = ALTERNATING
-    rule: StepRule = dataclasses.field(default_factory=gauss_newton)
-    forward: bool = False
-    priors: bool = True
-    robust: RobustWeight | None = None
+    variant: Variant = static(default=ALTERNATING)
+    rule: StepRule = gauss_newton()
+    forward: bool = static(default=False)
+    priors: bool = static(default=True)
+    robust: RobustWeight | None = function(default=None)
+    composition: Composition | None = function(default=None)
 
     @property
-    def traced_rule(self) -> StepRule:
-        """The rule as a pytree that `jit` accepts, also where its parts are plain functions."""
-        return StepRule(*(f if isinstance(f, Partial) else Partial(f) for f in self.rule))
+    def templates(self) -> Composition:
+        """The composition that it uses."""
+        return self.composition or (compositions.forward if self.forward else compositions.inverse)

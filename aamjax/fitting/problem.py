@@ -1,20 +1,24 @@
 """A level made ready for one algorithm: everything that no image changes is computed once."""
 
+from __future__ import annotations
+
 import functools
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from aamjax.devices import replicated
+from aamjax.appearance import check_basis
+from aamjax.fitting import compositions
 from aamjax.fitting.algorithm import Algorithm
-from aamjax.fitting.hessian import Mesh, group_cells
-from aamjax.fitting.robust import RobustWeight
-from aamjax.fitting.variants import Variant
 from aamjax.model import Level
-from aamjax.numerics import Tensor, channel_sum, contract, inner, pytree, stack, static
-from aamjax.shape import basis
-from aamjax.warp import anchors, gradients, interior, positions
+from aamjax.numerics import Tensor, channel_sum, contract, inner, pytree, real, stack
+from aamjax.shape.model import basis
+from aamjax.warp.triangles import interior
+from aamjax.warp.warping import anchors, gradients, positions
+
+Gradients = tuple[Array, Array]
+"""A template's, along x and y: each (channels, cells)."""
 
 
 @pytree
@@ -24,9 +28,9 @@ class Tables:
     Attributes:
         mask: (N,): 1 at modelled cells.
         interior: (N,): 1 where a gradient can be taken.
-        motion: (n, 2, N): dW/dp.
-        motion_squared: (n, 3, N): its products xx, 2 xy and yy, for the Hessian's diagonal.
-        end_motion: dW/dp at the ends of the mesh's edges.
+        warp_jacobian: (n, 2, N): dW/dp.
+        jacobian_squared: (n, 3, N): its products xx, 2 xy and yy, for the Hessian's diagonal.
+        edge_jacobian: dW/dp at the ends of the mesh's edges, if the frame has triangles.
         noise: The variance of one feature that the appearance model leaves unexplained.
         appearance_precision: (m,): the appearance prior, relative to that noise.
         reference_diagonal: (n,): diag(J'J) at the mean appearance.
@@ -38,9 +42,9 @@ class Tables:
 
     mask: Array
     interior: Array
-    motion: Array
-    motion_squared: Array
-    end_motion: tuple[Array, Array]
+    warp_jacobian: Array
+    jacobian_squared: Array
+    edge_jacobian: tuple[Array, Array] | None
     noise: Array
     appearance_precision: Array
     reference_diagonal: Array
@@ -51,75 +55,71 @@ class Tables:
 
 @pytree
 class Problem:
-    """A level, the parts of an algorithm that shape its linear systems, and their tables."""
+    """A level, an algorithm, and their tables."""
 
     level: Level
-    mesh: Mesh
+    algorithm: Algorithm
     tables: Tables
-    variant: Variant = static()
-    forward: bool = static()
-    priors: bool = static()
-    robust: RobustWeight | None = static()
 
 
-def prepare(level: Level, algorithm: Algorithm) -> Problem:
-    """Do a level's set-up, outside `jit`. One problem serves any number of images and any rule."""
-    level, inside = replicated(level), interior(level.frame)
-    mesh = replicated(group_cells(level.frame, inside))
-    variant, forward, priors = algorithm.variant, algorithm.forward, algorithm.priors
-    precomputable = variant.coupled and not forward and algorithm.robust is None
+def prepare(level: Level, algorithm: Algorithm | None = None) -> Problem:
+    """Do a level's set-up, once for any number of images. It is pure, and can be differentiated."""
+    check_basis(level.appearance)
+    level, algorithm = real(level), algorithm or Algorithm()
+    return Problem(level, algorithm, _tables(level, *table_kinds(algorithm)))
+
+
+def table_kinds(algorithm: Algorithm) -> tuple[bool, bool, bool]:
+    """All that tables depend on: priors, a constant Jacobian, and a tabulated J'A."""
+    variant, inverse = algorithm.variant, algorithm.templates is compositions.inverse
+    precomputable = variant.coupled and inverse and algorithm.robust is None
     constant = precomputable and variant.fixed_template and not variant.joint
-    tables = _tables(level, inside, mesh.ends, priors, constant, precomputable and not constant)
-    return Problem(level, mesh, tables, variant, forward, priors, algorithm.robust)
+    return algorithm.priors, constant, precomputable and not constant
 
 
-def steepest_descent_images(motion: Tensor, slopes: tuple[Array, Array]) -> Array:
-    """J', as (n, features)."""
-    images = motion[:, 0, None] * slopes[0] + motion[:, 1, None] * slopes[1]
-    return jnp.reshape(images, (len(motion), -1))
+def descent_images(warp_jacobian: Tensor, template: Gradients) -> Array:
+    """J', the steepest-descent images, as (n, features)."""
+    images = warp_jacobian[:, 0, None] * template[0] + warp_jacobian[:, 1, None] * template[1]
+    return jnp.reshape(images, (len(warp_jacobian), -1))
 
 
-def structure_tensor(slopes: tuple[Array, Array]) -> Array:
-    """The slopes' products xx, xy and yy, summed over channels: (3, N)."""
-    x, y = slopes
+def structure_tensor(template: Gradients) -> Array:
+    """The gradients' products xx, xy and yy, summed over channels: (3, N)."""
+    x, y = template
     return stack([channel_sum(x * x), channel_sum(x * y), channel_sum(y * y)])
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4, 5))
-def _tables(
-    level: Level, inside: Array, ends: Array, priors: bool, constant: bool, coupled: bool
-) -> Tables:
-    frame, subspace = level.frame, level.appearance
-    anchor_motion = jax.vmap(lambda mode: anchors(frame, mode))(basis(level.shape_model))
-    count = len(anchor_motion)
-    motion = jax.vmap(lambda each: positions(frame.cells, each))(anchor_motion)
-    motion = motion.reshape(count, 2, -1)
-    x, y = motion[:, 0], motion[:, 1]
-    squared = jnp.stack([x * x, 2 * x * y, y * y], 1)
-    near, far = (anchor_motion.reshape(count, 2, -1)[:, :, end] for end in ends)
-    end_motion = near.reshape(count, -1).T, far.swapaxes(0, 1)
+@functools.partial(jax.jit, static_argnums=(1, 2, 3))
+def _tables(level: Level, priors: bool, constant: bool, coupled: bool) -> Tables:
+    frame, appearance = level.frame, level.appearance
+    at_anchors = jax.vmap(lambda mode: anchors(frame, mode))(basis(level.shape_model))
+    count, inside = len(at_anchors), interior(frame.mask, frame.layout[-1])
+    jacobian = jax.vmap(lambda each: positions(frame.cells, each))(at_anchors).reshape(count, 2, -1)
+    x, y = jacobian[:, 0], jacobian[:, 1]
+    squared, at_edges = jnp.stack([x * x, 2 * x * y, y * y], 1), None
+    if frame.triangles is not None:
+        near, far = (at_anchors.reshape(count, 2, -1)[:, :, end] for end in frame.triangles.ends)
+        at_edges = near.reshape(count, -1).T, far.swapaxes(0, 1)
 
     mask = jnp.broadcast_to(frame.mask[..., None], frame.layout[1:]).ravel()
-    noise = jnp.asarray(subspace.residual) / (frame.channels * jnp.sum(mask))
-    precision = noise / subspace.variances * priors * (level.prior_weight > 0)
-    mean_slopes = gradients(frame, jnp.asarray(subspace.mean), inside)
-    diagonal = inner(squared.reshape(count, -1), structure_tensor(mean_slopes).ravel())
+    noise = jnp.asarray(appearance.residual) / (frame.channels * jnp.sum(mask))
+    precision = noise / appearance.variances * priors * (level.prior_weight > 0)
+    of_mean = gradients(frame, jnp.asarray(appearance.mean), inside)
+    diagonal = inner(squared.reshape(count, -1), structure_tensor(of_mean).ravel())
 
     def overlap(template: Array) -> Array:
-        images = steepest_descent_images(motion, gradients(frame, template, inside))
-        return inner(images, subspace.basis)
+        return inner(descent_images(jacobian, gradients(frame, template, inside)), appearance.basis)
 
     coupling = projected = hessian = None
     if coupled:
-        templates = jnp.concatenate([subspace.mean[None], subspace.basis])
+        templates = jnp.concatenate([appearance.mean[None], appearance.basis])
         coupling = lax.map(overlap, templates).reshape(len(templates), -1)
     if constant:
-        images = steepest_descent_images(motion, mean_slopes)
-        projected = images - contract(
-            inner(images, subspace.basis) / (1 + precision), subspace.basis
-        )
+        images = descent_images(jacobian, of_mean)
+        absorbed = inner(images, appearance.basis) / (1 + precision)
+        projected = images - contract(absorbed, appearance.basis)
         hessian = inner(projected, images)
     return Tables(
-        mask, inside, motion, squared, end_motion, noise, precision, diagonal,
+        mask, inside, jacobian, squared, at_edges, noise, precision, diagonal,
         coupling, projected, hessian,
     )  # fmt: skip

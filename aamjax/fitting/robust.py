@@ -10,6 +10,8 @@ from jax import Array
 
 from aamjax.numerics import Tensor, channel_sum
 
+__all__ = ["cauchy", "huber", "tukey"]
+
 RobustWeight = Callable[[Array], Array]
 
 

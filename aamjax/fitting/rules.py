@@ -12,10 +12,22 @@ import jax.numpy as jnp
 from jax import Array
 from jax.tree_util import Partial
 
-from aamjax.numerics import in_turn
+from aamjax.numerics import function, one_by_one, pytree
 
 if TYPE_CHECKING:
     import optax
+
+__all__ = [
+    "System",
+    "dense_hessian",
+    "diagonal_hessian",
+    "from_optax",
+    "gauss_newton",
+    "regulated",
+    "steepest_descent",
+]
+
+_ROUNDING = 1e-9
 
 
 class System(Protocol):
@@ -25,7 +37,7 @@ class System(Protocol):
         """g, the gradient of the cost."""
 
     def hessian(self) -> Array:
-        """H, the Gauss-Newton Hessian, as a dense matrix."""
+        """H, the Gauss-Newton Hessian, as the dense product of the steepest-descent images."""
 
     def hessian_diagonal(self) -> Array:
         """The diagonal of H, without forming H."""
@@ -43,14 +55,15 @@ class System(Protocol):
         """The cost here, or after an increment, for which the image is sampled again."""
 
 
-class StepRule(NamedTuple):
+@pytree
+class StepRule:
     """``init(system) -> state`` and ``step(system, state) -> (increment, state)``."""
 
-    init: Callable[[System], Any]
-    step: Callable[[System, Any], tuple[Array, Any]]
+    init: Callable[[System], Any] = function()
+    step: Callable[[System, Any], tuple[Array, Any]] = function()
 
 
-@in_turn  # Which also lets batches run side by side: see `batching.Batched`.
+@one_by_one  # Which also lets batches run side by side: see `batching.Batched`.
 def solve_positive(matrix: Array, vector: Array) -> Array:
     """Solve by Cholesky. A matrix that is not positive definite gives NaN."""
     factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
@@ -58,7 +71,7 @@ def solve_positive(matrix: Array, vector: Array) -> Array:
 
 
 def gauss_newton() -> StepRule:
-    """The Gauss-Newton step, in its fastest exact form."""
+    """The Gauss-Newton step, -H^-1 g, in its fastest exact form."""
     return StepRule(_stateless, _gauss_newton)
 
 
@@ -87,8 +100,9 @@ def regulated(
     """The rule of Mercier, Peyras and Dalle: -c * g, with one coefficient for each parameter.
 
     After a step, c is multiplied by ``eta_inc`` where the step kept its sign and divided by
-    ``eta_dec`` elsewhere; the first step leaves it unchanged. It begins at ``start``, and never
-    exceeds ``cap``, over the reference diagonal. The poster has no cap: pass ``math.inf``.
+    ``eta_dec`` elsewhere; it stays as it is where there was no step before. It begins at
+    ``start``, and never exceeds ``cap``, over the reference diagonal. For no cap, as theirs has,
+    pass ``math.inf``.
     """
     return StepRule(Partial(_regulated_init, start), Partial(_regulated, eta_inc, eta_dec, cap))
 
@@ -140,12 +154,11 @@ def _steepest_descent(system: System, state: None) -> tuple[Array, None]:
 class _Regulation(NamedTuple):
     coefficients: Array
     previous: Array
-    started: Array
 
 
 def _regulated_init(start: float, system: System) -> _Regulation:
     diagonal = system.reference_diagonal()
-    return _Regulation(start / diagonal, jnp.zeros_like(diagonal), jnp.array(False))
+    return _Regulation(start / diagonal, jnp.zeros_like(diagonal))
 
 
 def _regulated(
@@ -153,6 +166,8 @@ def _regulated(
 ) -> tuple[Array, _Regulation]:
     increment = -state.coefficients * system.gradient()
     factor = jnp.where(increment * state.previous > 0, eta_inc, 1 / eta_dec)
-    coefficients = state.coefficients * jnp.where(state.started, factor, 1)
+    # The first step of parameters that start at their optimum is rounding, with any sign.
+    energy = state.previous**2 * system.reference_diagonal()
+    coefficients = state.coefficients * jnp.where(energy > _ROUNDING * jnp.max(energy), factor, 1)
     coefficients = jnp.minimum(coefficients, cap / system.reference_diagonal())
-    return increment, _Regulation(coefficients, increment, jnp.array(True))
+    return increment, _Regulation(coefficients, increment)

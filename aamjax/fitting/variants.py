@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+__all__ = ["ALTERNATING", "PROJECT_OUT", "SIMULTANEOUS", "WIBERG", "Variant"]
+
 
 @dataclass(frozen=True)
 class Variant:

@@ -1,8 +1,6 @@
 """Reading annotations in any format: one file, or a folder of them."""
 
-import collections
 import functools
-import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,16 +13,11 @@ from aamjax.io.folders import Finder
 from aamjax.io.formats import deeplabcut, labelme, yolo
 from aamjax.io.formats.catalogue import ONE_SHAPE, reader_of, text_of
 from aamjax.io.images import image_size
+from aamjax.io.layouts import annotation_files, image_stem
 from aamjax.io.provenance import verified
 from aamjax.io.receipts import Receipt
 from aamjax.io.records import Record
 from aamjax.io.schemes import with_common_names
-from aamjax.io.suffixes import OTHER_ANNOTATIONS
-
-_LATER_OBJECT = re.compile(r"(.+)\.object[0-9]+")
-_NOT_LABELS = re.compile(
-    r"(.*/)?(classes|labels|readme.*|licen[sc]e|train|val|valid|test)\.txt", re.I
-)
 
 
 class Annotations(NamedTuple):
@@ -60,20 +53,28 @@ def read_noting(
     if path.suffix.lower() in (".yaml", ".yml") and path.is_file():  # It stands for its project.
         path = path.parent
     folder = path if path.is_dir() else path.parent
-    files = _files_in(path) if path.is_dir() else [path.name]
+    listed = list_files(path) if path.is_dir() else []
+    files = annotation_files(path, listed, mistakes) if path.is_dir() else [path.name]
     unnamed = suffix_of(files[0]) in (*ONE_SHAPE, ".txt")
     whole = path if unnamed or len(files) > 1 else folder / files[0]
-    written_for = Receipt.of(whole).images
+    below = [path / name for name in listed if name.endswith(sidecar.SUFFIX)]
 
-    reader, records = _Reader(folder, written_for or images, y_up, mistakes), []
-    for file in files:
-        with mistakes.noted():
-            records += reader.records(file)
-    records = with_common_names(reader.in_pixels(records), mistakes)
-    records = list(map(verified, sidecar.with_statuses(whole, records, unnamed)))
-    if written_for and any(record.status for record in records):
-        records = [x._replace(image=x.image or written_for / x.name) for x in records]
-    return Annotations(records, folder)
+    def read(images: str | Path | None, noted: Mistakes) -> list[Record]:
+        reader, records = _Reader(folder, images, y_up, noted), []
+        for file in files:
+            with noted.noted():
+                records += reader.records(file, alone=len(files) == 1)
+        records = with_common_names(reader.in_pixels(records), noted)
+        return sidecar.with_statuses(whole, records, unnamed, below)
+
+    # A receipt names the images of what aamjax wrote, but another file may have taken its place.
+    receipt, noted = Receipt.of(whole), Mistakes()
+    if (fitted := receipt.images) and receipt.speaks_of(records := read(fitted, noted)):
+        records = [x._replace(image=x.image or fitted / x.name) for x in records]
+        mistakes.add("\n".join(noted))
+    else:
+        records = read(images, mistakes)
+    return Annotations(list(map(verified, records)), folder)
 
 
 class _Reader:
@@ -83,23 +84,24 @@ class _Reader:
         self, folder: Path, images: str | Path | None, y_up: bool | None, mistakes: Mistakes
     ) -> None:
         self._folder, self._images, self._y_up, self._mistakes = folder, images, y_up, mistakes
-        self._dataset = functools.cache(yolo.dataset_of)
+        self._dataset = yolo.Datasets()
         self._fractions: dict[str, str] = {}
         """For each record in fractions, by its ``where``: another name that its image may have."""
 
-    def records(self, file: str) -> list[Record]:
+    def records(self, file: str, alone: bool) -> list[Record]:
         text, stem = text_of(self._folder / file), file.rpartition(".")[0]
         if (read := reader_of(text, self._y_up)) is None:
-            found = list(yolo.read(text, self._mistakes, self._dataset(text.path.parent)))
+            found = list(yolo.read(text, self._mistakes, self._dataset.of(text.path.parent)))
             name = re.sub(r"(^|.*/)labels/", r"\1images/", stem)
             self._fractions |= {record.where: stem for record in found}
             return [record._replace(name=name) for record in found]
+        if suffix_of(file) == ".json" and read is not labelme.read and not alone:
+            raise InputError(f"{text.path} is not labelme's, as the other files are.")
         found = list(read(text, self._mistakes))
         if suffix_of(file) == ".asf":
             self._fractions[found[0].where] = found[0].name
         if suffix_of(file) in ONE_SHAPE:
-            later = _LATER_OBJECT.fullmatch(stem)
-            return [found[0]._replace(name=later[1] if later else stem)]
+            return [found[0]._replace(name=image_stem(file))]
         if read is labelme.read or (deeplabcut.is_labels(file) and "/" in file):
             return [x._replace(name=self._beside(file, x.name or Path(stem).name)) for x in found]
         return found
@@ -140,54 +142,3 @@ class _Reader:
         if deeplabcut.FRAME.fullmatch(name):
             return near if moved and not name.endswith(near) else name
         return near if moved else name if re.match(r"/|\w:", name) else parent + name
-
-
-def _files_in(folder: Path) -> list[str]:
-    files = collections.defaultdict(list)
-    for name in list_files(folder):
-        files[suffix_of(name)].append(name)
-    if shapes := [name for suffix in ONE_SHAPE for name in files[suffix]]:
-        twice, count = collections.Counter(x.rpartition(".")[0] for x in shapes).most_common(1)[0]
-        if count > 1:
-            raise InputError(f"{folder / twice} has landmarks in two formats. Keep only one.")
-        return sorted(shapes, key=_object_order)
-    if frames := [x for x in files[".csv"] if deeplabcut.is_labels(x)]:
-        return _one_scorers(folder, [x for x in frames if "training-datasets/" not in x] or frames)
-    if len(files[".json"]) > 1 and _any_read_by(folder, files[".json"], labelme.read):
-        return files[".json"]
-    whole = [name for x in (".tps", ".xml", ".json") for name in files[x] if "/" not in name]
-    texts = list(itertools.filterfalse(_NOT_LABELS.fullmatch, files[".txt"]))
-    labels = [name for name in texts if "/labels/" in f"/{name}"]
-    if (labels or len(whole) != 1) and _any_read_by(folder, labels or texts, None):
-        return labels or texts
-    if len(whole) == 1:
-        return whole
-    others = whole + files[".csv"] + [x for suffix in OTHER_ANNOTATIONS for x in files[suffix]]
-    raise InputError(
-        f"{folder} holds no landmarks in .pts, .ljson, .asf, labelme, YOLO or DeepLabCut files. "
-        f"Give their folder, or name one file{f', such as {others[0]}' if others else ''}."
-    )
-
-
-def _any_read_by(folder: Path, files: list[str], reader: object) -> bool:
-    """Judged by a few of the files, from all over the list."""
-    for name in files[:: len(files) // 10 + 1]:
-        with Mistakes().noted():
-            if reader_of(text := text_of(folder / name)) is reader and text.content.strip():
-                return True
-    return False
-
-
-def _one_scorers(folder: Path, files: list[str]) -> list[str]:
-    for first, second in itertools.pairwise(files):
-        if Path(first).parent == Path(second).parent:
-            raise InputError(
-                f"{folder / first} and {Path(second).name} label the same frames. Name one file."
-            )
-    return files
-
-
-def _object_order(file: str) -> tuple[str, int, str]:
-    stem, _, suffix = file.rpartition(".")
-    later = _LATER_OBJECT.fullmatch(stem)
-    return f"{later[1] if later else stem}.{suffix}", len(stem), stem

@@ -9,7 +9,8 @@ import numpy as np
 
 from aamjax.io.names import NameIndex, without_suffix
 from aamjax.io.provenance import checksum
-from aamjax.io.records import FITTED, Record
+from aamjax.io.records import Record
+from aamjax.status import FITTED
 
 _NUMBER = re.compile(r"-?[0-9]+([.,][0-9]*)?")
 _POINTS = "points "
@@ -28,6 +29,7 @@ def first_loss(
     written: dict[str, list[int]] | None,
     kept: Sequence[Record],
     labels_are_copies: bool,
+    same_source: bool,
     rounding: float,
 ) -> str | None:
     """Where something is that would be lost, if ``kept`` took the place of ``records``.
@@ -37,6 +39,7 @@ def first_loss(
         written: Its `facts_of` as aamjax wrote it. None if it has not changed since.
         kept: What will be written.
         labels_are_copies: Labels that aamjax wrote are safe in the file that they came from.
+        same_source: ``kept`` is from that file, and so its labels may take the place of those.
         rounding: How far the output's format moves a point.
     """
     index = NameIndex([record.picture for record in kept])
@@ -48,7 +51,8 @@ def first_loss(
                 continue
             others = [kept[row] for row in index.find(record.picture)]
             if fact.startswith(_POINTS):
-                if not any(x.status not in FITTED and _same(record, x, rounding) for x in others):
+                labels = [x for x in others if x.placed and x.status not in FITTED]
+                if not any((ours and same_source) or _same(record, x, rounding) for x in labels):
                     return record.where
             elif not any(fact in _facts(other) for other in others):
                 return record.where

@@ -9,16 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from aamjax.construction.loop import State
-from aamjax.construction.stages import Recipe
-from aamjax.devices import from_leader, leads
+from aamjax.appearance import AppearanceModel
+from aamjax.construction.recipe import Recipe
+from aamjax.construction.state import State
 from aamjax.io.files import atomic_write
 from aamjax.model import Round
-from aamjax.subspace import Subspace
+from aamjax.runtime.devices import from_leader, leads
 
 _log = logging.getLogger("aamjax")
 _ARRAYS = ("shapes", "regressed", "unsearched", "costs", "trusted")
-_PARTS = [field.name for field in dataclasses.fields(Subspace)]  # type: ignore[arg-type]
+_PARTS = [field.name for field in dataclasses.fields(AppearanceModel)]  # type: ignore[arg-type]
 
 
 class Checkpoint:
@@ -33,8 +33,8 @@ class Checkpoint:
         if self._path is None or not leads():
             return
         arrays = {name: getattr(state, name) for name in _ARRAYS}
-        for view, guess in state.guesses.items():
-            arrays |= {f"{self._views.index(view)}.{x}": getattr(guess, x) for x in _PARTS}
+        for index, guess in enumerate(map(state.guesses.get, self._views)):
+            arrays |= {f"{index}.{x}": getattr(guess, x) for x in _PARTS if guess}
         place = json.dumps([state.rounds, state.stage, state.passes])
         with atomic_write(self._path) as file:
             np.savez(file, key=self._key, place=place, **arrays)  # type: ignore[arg-type]
@@ -54,7 +54,7 @@ class Checkpoint:
             _log.info("%s is not of these inputs and settings, so it is not used.", self._path)
             return None
         guesses = {
-            view: Subspace(*(saved[f"{index}.{part}"] for part in _PARTS))
+            view: AppearanceModel(*(saved[f"{index}.{part}"] for part in _PARTS))
             for index, view in enumerate(self._views)
             if f"{index}.mean" in saved
         }

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from aamjax.io.records import FAILED, FITTED, Record
+from aamjax.io.records import Record
+from aamjax.status import FAILED, FITTED
 
 _OPTIONAL = "status mirrored id scale box category point_names extra notes native"
 
 
-@dataclass
+@dataclass(eq=False)
 class Contents:
     """A summary of records.
 
@@ -29,6 +30,7 @@ class Contents:
         images: The folder that their names start from, if that is known.
         fits: How many are fits.
         failed: How many are failed fits that have coordinates.
+        witnesses: Checksums of some fits, or else of labels, once they are written.
     """
 
     path: Path
@@ -44,6 +46,7 @@ class Contents:
     images: Path | None = None
     fits: int = 0
     failed: int = 0
+    witnesses: list[str] = field(default_factory=list)
 
     @property
     def shape(self) -> tuple[int, ...]:

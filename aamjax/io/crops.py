@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 
 from aamjax.batching import in_threads
+from aamjax.errors import InputError
 from aamjax.io.files import disk_space_for
-from aamjax.io.images import Decoded, ImageSource, UnreadableImage, decode, rescaling
-from aamjax.placement import Crop
+from aamjax.io.images import Decoded, ImageSource, UnreadableImage, decode, decode_floats, rescaling
+from aamjax.placement import Crop, is_flat
 
 _log = logging.getLogger("aamjax")
 
@@ -18,12 +19,15 @@ _log = logging.getLogger("aamjax")
 def cut_crops(
     crop: Crop, images: Sequence[ImageSource], transforms: np.ndarray, quiet: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """uint8 crops (objects, channels, height, width), and each image's width and height.
+    """Crops (objects, channels, height, width), and each image's width and height.
 
     One image at a time is held, and it is decoded once for a run of objects in it. An image that
     cannot be read has a black crop and a size of zero, and unless ``quiet`` is named in the log.
     """
-    crops = np.empty((len(images), crop.channels, crop.height, crop.width), np.uint8)
+    crops = np.empty(
+        (len(images), crop.channels, crop.height, crop.width),
+        np.float32 if crop.floats else np.uint8,
+    )
     sizes = np.zeros((len(images), 2))
     scales = np.hypot(transforms[:, 0, 0], transforms[:, 1, 0]).tolist()
     transforms = np.concatenate([transforms, np.tile([0, 0, 1], (len(images), 1, 1))], 1)
@@ -33,7 +37,7 @@ def cut_crops(
         while end < len(images) and images[end] is image:
             end += 1
         try:
-            decoded = decode(image, crop.channels == 3, max(1.0, min(scales[start:end])))
+            decoded = _decoded(crop, image, max(1.0, min(scales[start:end])))
             for index in range(start, end):
                 _cut(decoded, transforms[index], crops[index])
             sizes[start:end] = decoded.size
@@ -56,7 +60,9 @@ def store_crops(
         return cut_crops(crop, images[start : start + 16], transforms[start : start + 16])
 
     kept, sizes = [], []
-    megabytes = len(images) * crop.channels * crop.height * crop.width / 1e6
+    megabytes = (
+        len(images) * crop.channels * crop.height * crop.width * (4 if crop.floats else 1) / 1e6
+    )
     needed = f"the crops, which take {megabytes:,.0f} MB in {tempfile.gettempdir()}"
     with disk_space_for(needed, "Make room or set TMPDIR"), tempfile.TemporaryFile() as file:
         for crops, batch_sizes in in_threads(cut, range(0, len(images) or 1, 16)):
@@ -66,13 +72,19 @@ def store_crops(
             progress(len(crops))
         file.flush()
         shape = (sum(map(np.count_nonzero, kept)), *crops.shape[1:])
-        stored = np.memmap(file, np.uint8, "r", shape=shape) if shape[0] else crops[:0]
+        stored = np.memmap(file, crops.dtype, "r", shape=shape) if shape[0] else crops[:0]
     return stored, np.concatenate(kept), np.concatenate(sizes)
 
 
-def is_flat(crops: np.ndarray) -> np.ndarray:
-    """Which crops have no contrast at all."""
-    return np.ptp(crops, axis=(2, 3)).max(1) <= 1
+def _decoded(crop: Crop, image: ImageSource, reduction: float) -> Decoded:
+    if not crop.floats:
+        return decode(image, crop.channels == 3, reduction)
+    decoded = decode_floats(image, reduction)
+    if (found := decoded.pixels.shape[2]) != crop.channels:
+        raise InputError(
+            f"An image has {found} channels, and the model or the others {crop.channels}."
+        )
+    return decoded
 
 
 def _cut(decoded: Decoded, transform: np.ndarray, out: np.ndarray) -> None:
@@ -90,9 +102,11 @@ def _cut(decoded: Decoded, transform: np.ndarray, out: np.ndarray) -> None:
         high = np.clip(corners.max(1) + 2 * factor, low + factor, extent).astype(int)
         columns, rows = (high - low) // factor
         pixels = pixels[low[1] : low[1] + rows * factor, low[0] : low[0] + columns * factor]
-        if pixels.ndim == 3 and channels == 1:
+        if pixels.dtype != np.uint8:  # OpenCV would average only four channels.
+            pixels = pixels.reshape(rows, factor, columns, factor, channels).mean((1, 3))
+        elif pixels.ndim == 3 and channels == 1:
             pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-        if factor > 1:
+        if factor > 1 and pixels.dtype == np.uint8:
             pixels = cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA)
         to_pixels[:2, 2] -= low
         to_pixels = rescaling(1 / factor) @ to_pixels

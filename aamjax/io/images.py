@@ -20,6 +20,8 @@ ImageSource = np.ndarray | str | os.PathLike[str]
 """A file, or an array of (height, width) or (height, width, channels)."""
 
 MAX_PIXELS = 175_000_000
+PICTURE_CHANNELS = 4
+"""An array with more is no picture, but a map of features."""
 
 if Image.MAX_IMAGE_PIXELS:  # Pillow would warn of an attack at half of our limit.
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
@@ -104,13 +106,30 @@ def image_size(source: ImageSource) -> tuple[int, int]:
 def decode(source: ImageSource, colour: bool = False, reduction: float = 1.0) -> Decoded:
     """An image's pixels. A JPEG is reduced while it is decoded, by at most ``reduction``."""
     if not isinstance(source, str | os.PathLike):
-        pixels = eight_bit(_checked(source))
+        pixels = eight_bit(_picture(source))
         return Decoded(pixels, _IDENTITY, (pixels.shape[1], pixels.shape[0]))
     with _opened(source) as (geometry, pixels_of):
         if math.prod(geometry.stored) > MAX_PIXELS:
             raise ValueError(f"it has more than {MAX_PIXELS // 10**6} megapixels")
         pixels, scale = pixels_of("RGB" if colour else "L", reduction)
         return Decoded(eight_bit(pixels), rescaling(scale) @ geometry.to_stored, geometry.size)
+
+
+def decode_floats(source: ImageSource, reduction: float = 1.0) -> Decoded:
+    """float32 (height, width, channels): an array's every channel; or a file's RGB, from 0 to 1."""
+    if isinstance(source, str | os.PathLike):
+        pixels, from_viewed, size = decode(source, True, reduction)
+        pixels = np.broadcast_to(np.atleast_3d(pixels), (*pixels.shape[:2], 3))
+        return Decoded(pixels / np.float32(255), from_viewed, size)
+    pixels = np.atleast_3d(_checked(source))
+    pixels = pixels if pixels.dtype.kind == "f" else eight_bit(pixels) / np.float32(255)
+    pixels = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
+    return Decoded(pixels, _IDENTITY, (pixels.shape[1], pixels.shape[0]))
+
+
+def channels_of(source: ImageSource) -> int:
+    """As `decode_floats` gives them."""
+    return 3 if isinstance(source, str | os.PathLike) else np.atleast_3d(_checked(source)).shape[2]
 
 
 def read_image(path: ImageSource, colour: bool = False, reduction: float = 1.0) -> np.ndarray:
@@ -135,15 +154,34 @@ def rescaling(scale: float) -> np.ndarray:
 
 def _checked(source: np.ndarray) -> np.ndarray:
     pixels = np.asarray(source)
-    shaped = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)
-    if not shaped or not pixels.size or pixels.dtype.kind not in "buif":
+    if pixels.ndim not in (2, 3) or not pixels.size or pixels.dtype.kind not in "buif":
         raise InputError(
             "An image must be a file name, or numbers shaped (height, width) or (height, width, "
             f"channels), but one has the shape {pixels.shape}. Put a single image in a list."
         )
-    if pixels.ndim == 3:
-        return pixels[..., 0] if pixels.shape[2] < 3 else pixels[..., :3]
     return pixels
+
+
+def _picture(source: np.ndarray) -> np.ndarray:
+    """Grey or RGB. A second or fourth channel is transparency."""
+    if (pixels := _checked(source)).ndim == 2:
+        return pixels
+    if (count := pixels.shape[2]) > PICTURE_CHANNELS:
+        raise InputError(
+            f"An image is shaped {pixels.shape}, and so has {count} channels, where a grey or RGB "
+            "picture is needed. Channels go last. To use them all, build on such images."
+        )
+    if count in (2, 4) and np.ptp(pixels[..., -1].astype(np.float32)):
+        _last_channel_unused(count)
+    return pixels[..., 0] if count < 3 else pixels[..., :3]
+
+
+@functools.cache
+def _last_channel_unused(count: int) -> None:
+    _log.warning(
+        "The last of an image's %d channels is taken as transparency, and is not used. To use "
+        "them all, build with features.identity, or with a recipe that has floats=True.", count,
+    )  # fmt: skip
 
 
 _Decoder = Callable[[str, float], tuple[np.ndarray, float]]
@@ -218,7 +256,7 @@ def _deep_tiff(file: BinaryIO) -> tuple[Geometry, _Decoder] | None:
         if pages.is_multipage:
             _several_frames(file.name)
         pixels = page.asarray()
-        pixels = _checked(np.moveaxis(pixels, 0, -1) if page.axes[0] == "S" else pixels)
+        pixels = _picture(np.moveaxis(pixels, 0, -1) if page.axes[0] == "S" else pixels)
         if page.photometric == kinds.MINISWHITE:
             pixels = (1 if pixels.dtype.kind == "f" else 2**page.bitspersample - 1) - pixels
         return pixels, 1.0

@@ -13,8 +13,9 @@ from aamjax.io.annotations import Annotations, read_annotations
 from aamjax.io.contents import curves_of
 from aamjax.io.coordinates import stacked, upright
 from aamjax.io.outputs import write_annotations
-from aamjax.io.records import FAILED, FITTED, Record
+from aamjax.io.records import Record
 from aamjax.io.schemes import of_one_kind, of_one_scheme
+from aamjax.status import FAILED, FITTED
 
 _log = logging.getLogger("aamjax")
 

@@ -1,6 +1,7 @@
 """Checks that a decoded model is sound. Compiled code trusts its sizes and indices blindly."""
 
 import math
+import operator
 from typing import Any
 
 import jax
@@ -8,10 +9,10 @@ import numpy as np
 
 from aamjax.checks import MAX_POINTS
 from aamjax.fitting.fitter import MAX_ITERATIONS
-from aamjax.frame import Frame
 from aamjax.model import Model
-from aamjax.pyramid import OCTAVES
-from aamjax.shape import ShapeModel
+from aamjax.shape.model import ShapeModel
+from aamjax.warp.frame import ReferenceFrame
+from aamjax.warp.sampling import OCTAVES
 
 _MOST_PARTS = 100
 _MOST_SIDE = 4096
@@ -22,25 +23,30 @@ def check_model(model: Any) -> None:
     """Raise `ValueError`, or another error of a wrong type, unless this is a whole `Model`."""
     _require(isinstance(model, Model) and 0 < len(model.levels) <= _MOST_PARTS)
     leaves, points, crop = jax.tree.leaves(model), len(model.mean_shape), model.crop
+    leaves = list(map(np.asarray, leaves))
     _require(
         sum(leaf.nbytes for leaf in leaves) <= _MOST_BYTES and len(model.cascade) <= _MOST_PARTS
     )
-    _require(all(x.dtype in (np.float32, np.int32) and np.isfinite(x).all() for x in leaves))
+    _require(all(x.dtype.kind in "fi" and np.isfinite(x).all() for x in leaves))
     _require(model.mean_shape.shape == (points, 2) and 3 <= points <= MAX_POINTS)
     _require(all(0 < side <= _MOST_SIDE and side % 16 == 0 for side in (crop.height, crop.width)))
-    _require(crop.channels in (1, 3) and 0 < crop.resolution <= _MOST_SIDE)
+    _require(crop.channels in (range(1, _MOST_SIDE + 1) if crop.floats else (1, 3)))
+    _require(0 < crop.resolution <= _MOST_SIDE)
     _require(np.isfinite([*model.placement, model.turn_below]).all())
     _require(len(model.about.point_names) in (0, points))
-    _require(model.reference.template.shape == (_features(model.reference.frame, model),))
+    _require(model.confidence.template.shape == (_features(model.confidence.frame, model),))
     for block in model.cascade:
-        stages, size = len(block.weights), _features(block.frame, model)
+        stages, size = len(block.means), _features(block.frame, model)
         parameters = _parameters(block.shape_model, points)
-        _require(block.weights.shape == (stages, parameters, size))
-        _require((block.biases.shape, block.means.shape) == ((stages, parameters), (stages, size)))
+        _require(block.means.shape == (stages, size))
+        increments = jax.eval_shape(jax.vmap(operator.call), block.regressors, block.means)
+        _require(increments.shape == (stages, parameters))
     for level in model.levels:
-        subspace, size = level.appearance, _features(level.frame, model)
-        _require(subspace.mean.shape == (size,) and 0 <= level.iterations <= MAX_ITERATIONS)
-        _require(subspace.basis.shape == (len(subspace.variances), size) and 0 <= level.blend <= 1)
+        appearance, size = level.appearance, _features(level.frame, model)
+        _require(appearance.mean.shape == (size,) and 0 <= level.iterations <= MAX_ITERATIONS)
+        _require(
+            appearance.basis.shape == (len(appearance.variances), size) and 0 <= level.blend <= 1
+        )
         # Fitting tabulates how every cell moves with every parameter.
         _require(20 * size * _parameters(level.shape_model, points) <= _MOST_BYTES)
 
@@ -51,21 +57,23 @@ def _parameters(shape_model: ShapeModel, points: int) -> int:
     return shape_model.parameter_count
 
 
-def _features(frame: Frame, model: Model) -> int:
+def _features(frame: ReferenceFrame, model: Model) -> int:
     axes, anchors, tiles, coordinates = frame.anchor_map.shape
     _require((axes, coordinates) == (2, model.mean_shape.size) and 0 <= frame.octave < OCTAVES)
     for grid in (frame.pixels, frame.cells):
-        _require(grid.corners.shape == grid.weights.shape == (3, *grid.corners.shape[1:3]))
+        corners = grid.corners
         _require(
-            grid.corners.dtype == np.int32
-            and 0 <= grid.corners.min() <= grid.corners.max() < anchors
+            grid.weights.shape == (anchors if corners is None else 3, *grid.weights.shape[1:3])
         )
-    _require(frame.mask.shape == frame.cells.corners.shape[1:] and frame.cells_per_size > 0)
+        if corners is not None:
+            _require(corners.shape == grid.weights.shape and corners.dtype == np.int32)
+            _require(0 <= corners.min() <= corners.max() < anchors)
+    _require(frame.mask.shape == frame.cells.weights.shape[1:] and frame.cells_per_size > 0)
     _require(
         0 < getattr(frame.feature, "cell", 1) <= 64 and frame.pixels.weights.size * tiles < 10**8
     )
-    pixels = (model.crop.channels, *frame.pixels.corners.shape[1:], tiles)
-    cells = jax.eval_shape(frame.feature, jax.ShapeDtypeStruct(pixels, np.float32))
+    pixels = (model.crop.channels, *frame.pixels.weights.shape[1:], tiles)
+    cells = jax.eval_shape(lambda x: frame.feature(x), jax.ShapeDtypeStruct(pixels, np.float32))
     _require(cells.shape == frame.layout)
     return math.prod(frame.layout)
 

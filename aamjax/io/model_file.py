@@ -1,59 +1,31 @@
 """The model file: a zip of one JSON description and NumPy arrays. Nothing in it is ever run."""
 
-import dataclasses
+import contextlib
 import hashlib
 import json
 import math
 import tokenize
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+from jax.tree_util import Partial
 
-from aamjax import features
-from aamjax.cascade import Regressions
+from aamjax.appearance import check_basis
 from aamjax.errors import InputError
-from aamjax.features import Feature
-from aamjax.frame import Frame, Grid
 from aamjax.io.files import atomic_write
 from aamjax.io.model_checks import check_model
-from aamjax.model import About, Level, Model, Reference, Round
-from aamjax.placement import Crop, Placement
-from aamjax.shape import ShapeModel
-from aamjax.subspace import Subspace
+from aamjax.io.model_schema import FEATURES, FORMAT_VERSION, KINDS, completed, migrated
+from aamjax.model import Model
+from aamjax.regression.cascade import Regressions
 
-FORMAT_VERSION = 2
 MAX_BYTES = 4 * 10**9
 _MOST_PACKING = 50
 _DESCRIPTION_BYTES = 10**7
-
-# These names, and the names of these types' fields, are the file format. A field that an older
-# file lacks takes its default, which must be what that format meant.
-_TYPES = {
-    "model": Model,
-    "about": About,
-    "round": Round,
-    "level": Level,
-    "reference": Reference,
-    "regressions": Regressions,
-    "frame": Frame,
-    "grid": Grid,
-    "shape_model": ShapeModel,
-    "subspace": Subspace,
-    "crop": Crop,
-    "placement": Placement,
-    "orientation_channels": features.OrientationChannels,
-}
-_FUNCTIONS = {
-    "intensity": features.intensity,
-    "normalised_intensity": features.normalised_intensity,
-    "colour": features.colour,
-    "normalised_gradients": features.normalised_gradients,
-    "soft_gradients": features.soft_gradients,
-}
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -70,26 +42,43 @@ _DAMAGE = (
 
 
 def save_model(model: Model, path: str | Path) -> None:
-    """Write a model. A feature of your own is kept as its name and its response to a pattern."""
-    arrays: dict[str, np.ndarray] = {}
+    """Write a model. A function of your own is kept as its name and its response to a pattern.
 
-    def encode(value: Any) -> Any:
+    The arrays that a `jax.tree_util.Partial` binds to it are kept too.
+    """
+    arrays: dict[str, np.ndarray] = {}
+    for level in model.levels:
+        check_basis(level.appearance)
+
+    def encode(value: Any, owner: Any = None) -> Any:
         if isinstance(value, np.ndarray | np.generic | jax.Array):
             array = np.asarray(value, order="C")
             # Named by content, so that arrays which levels share are kept once.
             digest = hashlib.sha1(repr((array.shape, array.dtype)).encode() + array.tobytes())
             arrays[digest.hexdigest()] = array
             return {"array": digest.hexdigest()}
-        if kind := next((name for name, cls in _TYPES.items() if type(value) is cls), None):
-            names = getattr(value, "_fields", None) or [f.name for f in dataclasses.fields(value)]
-            return {"type": kind, "fields": {name: encode(getattr(value, name)) for name in names}}
-        if known := next((name for name, f in _FUNCTIONS.items() if f is value), None):
+        if kind := next((name for name, x in KINDS.items() if type(value) is x.type), None):
+            names = KINDS[kind].attributes.items()
+            return {"type": kind, "fields": {x: encode(getattr(value, y), value) for x, y in names}}
+        if known := next((name for name, f in FEATURES.items() if f is value), None):
             return {"feature": known}
         if callable(value):
-            response = encode(feature_response(value, model.crop.channels))
-            name = getattr(value, "__name__", type(value).__name__)
-            return {"own_feature": name, "channels": model.crop.channels, "response": response}
-        return [encode(item) for item in value] if isinstance(value, tuple) else value
+            return own(value, owner)
+        if isinstance(value, dict):
+            return {"items": [[key, encode(item)] for key, item in value.items()]}
+        return [encode(item) for item in value] if isinstance(value, tuple | list) else value
+
+    def own(function: Any, owner: Any) -> dict[str, Any]:
+        entry: dict[str, Any] = {"channels": model.crop.channels}
+        if isinstance(owner, Regressions):
+            entry = {"inputs": owner.means.shape[1]}
+        entry["response"], inner = encode(_response(function, entry)), function
+        if isinstance(function, Partial):
+            entry["bound"], inner = encode((function.args, function.keywords)), function.func
+        elif "inputs" in entry:
+            raise InputError("To be saved, a regressor must be a jax.tree_util.Partial.")
+        inner = getattr(inner, "fun", inner)
+        return {"own_feature": getattr(inner, "__name__", type(inner).__name__), **entry}
 
     description = {"format": "aamjax", "version": FORMAT_VERSION, "model": encode(model)}
     with atomic_write(Path(path)) as file, zipfile.ZipFile(file, "w") as archive:
@@ -99,8 +88,8 @@ def save_model(model: Model, path: str | Path) -> None:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def load_model(path: str | Path, *own_features: Feature) -> Model:
-    """Read a model. If it was built with features of your own, pass those functions again."""
+def load_model(path: str | Path, *own_features: Callable[..., Any]) -> Model:
+    """Read a model. If it has features or regressors of your own, pass those functions again."""
     try:
         with zipfile.ZipFile(path) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
@@ -113,9 +102,9 @@ def load_model(path: str | Path, *own_features: Feature) -> Model:
                     f"{path} has format version {description['version']}, and this aamjax reads up "
                     f"to {FORMAT_VERSION}. Upgrade aamjax."
                 )
-            model = _decode(description["model"], _Reader(archive, own_features))
-            check_model(model)
-            return model
+            current = migrated(description["model"], description["version"])
+            check_model(model := _decode(current, _Reader(archive, own_features)))
+            return completed(model)
     except InputError:
         raise
     except OSError as error:
@@ -127,7 +116,7 @@ def load_model(path: str | Path, *own_features: Feature) -> Model:
 
 
 class _Reader:
-    def __init__(self, archive: zipfile.ZipFile, own_features: tuple[Feature, ...]) -> None:
+    def __init__(self, archive: zipfile.ZipFile, own_features: tuple[Any, ...]) -> None:
         self._archive, self._own_features = archive, own_features
         self._arrays: dict[str, np.ndarray] = {}
 
@@ -145,18 +134,23 @@ class _Reader:
                     raise ValueError("an array is shorter than its data")
         return self._arrays[name]
 
-    def own_feature(self, entry: dict[str, Any]) -> Feature:
-        expected = self.array(entry["response"]["array"])
-        for feature in self._own_features:
-            response = feature_response(feature, entry["channels"])
-            tolerance = 1e-2 * abs(expected).max()
-            if response.shape == expected.shape and np.allclose(response, expected, 0, tolerance):
-                return feature
+    def own_feature(self, entry: dict[str, Any]) -> Any:
+        expected, candidates = self.array(entry["response"]["array"]), list(self._own_features)
+        if "bound" in entry:
+            arguments, keywords = _decode(entry["bound"], self)
+            candidates[:0] = [Partial(x, *arguments, **keywords) for x in candidates]
+        for function in candidates:
+            with contextlib.suppress(*_DAMAGE):  # Another part's function may not take this input.
+                response, tolerance = _response(function, entry), 1e-2 * abs(expected).max()
+                if response.shape == expected.shape and np.allclose(
+                    response, expected, 0, tolerance
+                ):
+                    return function
         problem = (
             "what was given computes something else" if self._own_features else "none was given"
         )
         raise InputError(
-            f"{self._archive.filename} was built with the feature {entry['own_feature']}, and "
+            f"{self._archive.filename} was built with the function {entry['own_feature']}, and "
             f"{problem}. Use load_model(path, function), or --feature=module:name."
         )
 
@@ -169,15 +163,22 @@ def _decode(value: Any, reader: _Reader) -> Any:
     if "array" in value:
         return reader.array(value["array"])
     if "feature" in value:
-        return _FUNCTIONS[value["feature"]]
+        return FEATURES[value["feature"]]
     if "own_feature" in value:
         return reader.own_feature(value)
-    fields = {name: _decode(item, reader) for name, item in dict(value["fields"]).items()}
-    return _TYPES[value["type"]](**fields)
+    if "items" in value:
+        return {key: _decode(item, reader) for key, item in value["items"]}
+    kind, fields = KINDS[value["type"]], dict(value["fields"]).items()
+    return kind.type(**{kind.attributes[name]: _decode(item, reader) for name, item in fields})
 
 
-def feature_response(feature: Feature, channels: int) -> np.ndarray:
-    """What a feature makes of a fixed pattern, by which it is recognised under any name."""
-    c, y, x = np.mgrid[:channels, :32, :32]
+def _response(function: Any, entry: dict[str, Any]) -> np.ndarray:
+    """What a function makes of a fixed pattern, by which it is recognised under any name."""
+    if not 0 < (size := entry.get("inputs") or 1024 * entry["channels"]) < 10**7:
+        raise ValueError("the pattern would be too large")
+    if "inputs" in entry:  # A regressor has every stage's arrays.
+        first = jax.tree.map(lambda leaf: leaf[0], function)
+        return np.asarray(first(jax.numpy.asarray(0.5 + 0.5 * np.sin(np.arange(size)), np.float32)))
+    c, y, x = np.mgrid[: entry["channels"], :32, :32]
     pattern = 0.5 + 0.25 * np.sin(0.03 * x * x + c) + 0.25 * np.cos(0.4 * y + 0.02 * x * y)
-    return np.asarray(feature(jax.numpy.asarray(pattern[..., None], np.float32)))
+    return np.asarray(function(jax.numpy.asarray(pattern[..., None], np.float32)))

@@ -118,16 +118,18 @@ class Pictures:
         self, video: Video, records: Sequence[Record], source: str
     ) -> tuple[Objects, list[Record]]:
         """In the order of the frames, since a video is read forwards."""
-        stem = re.escape(stem_of(self.path.name).rpartition(".")[0])
-        numbered = re.compile(rf"(?:{stem}_|frame\D?|img)?([0-9]{{1,9}})")
+        own = stem_of(self.path.name).rpartition(".")[0]
+        numbered = re.compile(rf"(?:({re.escape(own)}_)|frame\D?|img)?([0-9]{{1,9}})")
         rows = []
         for record in records:
             if stem_of(record.name) == stem_of(self.path.name):
                 rows += [
                     (x, record) for x in (video.frames if record.frame is None else [record.frame])
                 ]
-            elif match := numbered.fullmatch(stem_of(record.name)):
-                rows.append((int(match[1]), record))
+            elif (match := numbered.fullmatch(stem_of(record.name))) and (
+                match[1] or Path(record.name).parent.name.casefold() in ("", own)
+            ):
+                rows.append((int(match[2]), record))
         if not rows:
             raise InputError(
                 f"No {source} is of {self.path}: the first names {records[0].name}. Give the "

@@ -36,29 +36,20 @@ class Outputs:
         path: Path,
         format: str | None,
         source: Path | None = None,
-        labels: Sequence[Record] | None = None,
+        labels: Sequence[Record] = (),
+        learns: bool = False,
     ) -> Output:
-        """Landmarks or boxes. With ``labels`` from it, an earlier output may be its own source."""
-        again = bool(labels and source and _same(path, source) and Receipt.of(path).files)
+        """Landmarks or boxes: see `Output`. If it ``learns``, it may be its own source."""
+        again = bool(learns and source and _same(path, source) and Receipt.of(path).files)
         taken = [other for other in self._taken if not _same(path, other)]
         again &= len(self._taken) - len(taken) == 1
         if any(_same(path, other) for other in self._taken) and not again:
             self._claim(path, "", self._taken)
         name = format_of(path, format)
         self._claim(path, FORMATS[name].suffix, taken, bool(FORMATS[name].files))
-        return self._added(Output(path, name, self._overwrite and not again, source, labels))
-
-    def fits(
-        self,
-        path: Path,
-        format: str | None,
-        source: Path | None = None,
-        labels: Sequence[Record] | None = None,
-    ) -> Output:
-        """`annotations` that must not later be taken for the folder's boxes."""
-        if path.name.lower() == "boxes.csv":
-            raise InputError(f"{path} names an input or another output. Choose a new name.")
-        return self.annotations(path, format, source, labels)
+        return self._added(
+            Output(path, name, self._overwrite and not again, source, labels, learns)
+        )
 
     @contextlib.contextmanager
     def held(self, writer: bool = True) -> Iterator[None]:
@@ -106,6 +97,13 @@ def write_annotations(
     output = outputs.annotations(path, format)
     with outputs.held():
         output.write(list(records), receipt=False)
+
+
+def not_boxes(path: Path) -> Path:
+    """A name for fits, which must not later be taken for their folder's boxes."""
+    if path.name.lower() == "boxes.csv":
+        raise InputError(f"{path} names an input or another output. Choose a new name.")
+    return path
 
 
 def check_folder(folder: Path) -> None:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from aamjax.io.records import FITTED, Record
+from aamjax.io.records import Record
+from aamjax.status import FITTED
 
 DECIMALS = 4
 """Of a fit's coordinates."""

@@ -4,10 +4,14 @@ import contextlib
 import hashlib
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from aamjax.io.files import aside, atomic_text, relative_name
+from aamjax.io.files import aside, atomic_text, list_files, relative_name, suffix_of
+from aamjax.io.provenance import checksum, checksums_in
+from aamjax.io.records import Record
+from aamjax.io.suffixes import ANNOTATIONS
 
 
 class Receipt(NamedTuple):
@@ -19,6 +23,8 @@ class Receipt(NamedTuple):
         labels: Whether it has anything that was copied from a person's file.
         source: That file.
         images: The folder of its images.
+        source_state: The `state_of` that file.
+        witnesses: Some of its records' checksums.
     """
 
     files: dict[str, list[str]] = {}  # noqa: RUF012
@@ -26,6 +32,8 @@ class Receipt(NamedTuple):
     labels: bool = False
     source: Path | None = None
     images: Path | None = None
+    source_state: str = ""
+    witnesses: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, output: Path) -> "Receipt":
@@ -34,7 +42,15 @@ class Receipt(NamedTuple):
         with contextlib.suppress(OSError, ValueError, TypeError, LookupError):
             saved = json.loads(aside(output, "aamjax").read_bytes())
             places = (x and Path(os.path.normpath(output.parent / x)) for x in saved["places"])
-            return cls(dict(saved["files"]), dict(saved["facts"]), saved["labels"], *places)
+            source, images = places
+            return cls(
+                dict(saved["files"]),
+                dict(saved["facts"]),
+                saved["labels"],
+                source,
+                images,
+                *saved["states"],
+            )
         return cls()
 
     def save(self, output: Path) -> None:
@@ -43,8 +59,26 @@ class Receipt(NamedTuple):
             x and relative_name(x.resolve(), output.parent) for x in (self.source, self.images)
         ]
         saved = {"files": self.files, "facts": self.facts, "labels": self.labels, "places": places}
+        saved["states"] = [self.source_state, self.witnesses]
         with atomic_text(aside(output, "aamjax")) as file:
             file.write(json.dumps(saved, separators=(",", ":")))
+
+    def speaks_of(self, records: Sequence[Record]) -> bool:
+        """Whether any of them comes from the output as it was written."""
+        known = set(self.witnesses)
+        return any(known & {checksum(x.points), *checksums_in(x.checksum)} for x in records)
+
+
+def state_of(source: Path | None, output: Path) -> str:
+    """What changes when a file does, or any annotation in a folder but the output's own."""
+    if source is None or not source.exists():
+        return ""
+    names = (
+        [x for x in list_files(source) if suffix_of(x) in ANNOTATIONS] if source.is_dir() else [""]
+    )
+    files = (source / x for x in names if not (x and f"{source / x}".startswith(str(output))))
+    stats = [(x.stat().st_size, x.stat().st_mtime_ns) for x in files if x.exists()]
+    return hashlib.sha1(repr(stats).encode()).hexdigest()
 
 
 def digest(path: Path) -> str:

@@ -11,10 +11,6 @@ from aamjax.checks import MAX_POINTS
 from aamjax.errors import InputError
 from aamjax.io.suffixes import IMAGES
 
-FAILED = ("diverged", "flat", "outside", "unreadable")
-FITTED = ("ok", *FAILED)
-"""The statuses of fits. Landmarks with any other, or none, are a person's own."""
-
 _NO_POINTS = np.zeros((0, 2))
 _MARKERS = (-1, -9, -99, -999, -9999, 9999, 99999)
 _UNLIKELY = 0.1

@@ -15,8 +15,9 @@ from aamjax.io.contents import Contents, contents_of
 from aamjax.io.files import aside, disk_space_for, is_device, list_files, move_over, open_text
 from aamjax.io.formats import yolo
 from aamjax.io.formats.catalogue import FORMATS
+from aamjax.io.layouts import image_stem
 from aamjax.io.names import without_suffix
-from aamjax.io.receipts import Receipt, digest
+from aamjax.io.receipts import Receipt, digest, state_of
 from aamjax.io.records import Record
 from aamjax.io.tables import write_rows
 from aamjax.io.writing import say_what_is_lost, write_files
@@ -32,9 +33,9 @@ class Output:
         path: Where it goes.
         kind: A key of `FORMATS`, or another file's suffix.
         overwrite: Replace whatever is there now, though not what someone puts there later.
-        source: The file that its labels are copied from. While that exists, they are only copies.
+        source: The file that its labels are copied from. While that stays as it is, they are safe.
         labels: That file's records, in which a person's changes to the output may be safe.
-            It is None for a command that takes no labels.
+        learns: Its fits may come back as labels, so a receipt has all their facts, however many.
     """
 
     def __init__(
@@ -43,20 +44,22 @@ class Output:
         kind: str,
         overwrite: bool = False,
         source: Path | None = None,
-        labels: Sequence[Record] | None = None,
+        labels: Sequence[Record] = (),
+        learns: bool = False,
     ) -> None:
         self.path, self.kind, self.diverted = path, kind, ""
-        self._place, self._source, self._labels = (
-            path.resolve(),
-            source and source.resolve(),
+        self._place, self._source = path.resolve(), source and source.resolve()
+        self._labels, self._learns, self._state = (
             labels,
+            learns,
+            state_of(self._source, self._place),
         )
         self._forfeit = self._digests(self._place) if overwrite else None
 
     def check(self) -> None:
         """Refuse now what could not be replaced at the end."""
-        if objection := self._objection(self._labels or ()):
-            advice = " Give the corrections as --labelled, choose" if self._labels else " Choose"
+        if objection := self._objection(self._labels):
+            advice = " Give the corrections as --labelled, choose" if self._learns else " Choose"
             raise InputError(f"{objection}{advice} a new name, or give --overwrite.")
 
     def write(self, records: Iterable[Record], receipt: bool = True) -> None:
@@ -79,17 +82,22 @@ class Output:
                 stage.mkdir(parents=True)
                 yield (staged := stage / place.name)
                 records = self._read_back(staged, contents)
-                new, kept = self._digests(staged), Receipt()
-                if objection := self._objection(records):
+                new, kept, stale = self._digests(staged), Receipt(), []
+                if objection := self._objection(records or self._labels):
                     names = (f"{place.stem}.new{n or ''}{place.suffix}" for n in itertools.count())
                     place = next(x for x in map(place.with_name, names) if not x.exists())
                     self.diverted = f"{objection} It is kept, and the new one is {place}."
-                elif place.is_dir():
-                    kept = self._kept_beside(staged, new)
+                elif place.is_dir() and contents:
+                    stems = set(map(without_suffix, contents.pictures))
+                    others = self._files(place).keys() - new.keys() - {_SIDECAR}
+                    stale = [place / name for name in others if image_stem(name) in stems]
+                    kept = self._kept_beside(staged) if len(others) > len(stale) else kept
                 written = self._receipt(kept, self._digests(staged), records, contents)
                 if receipt and self.kind != ".aam":
                     _during_replacement(written, Receipt.of(place)).save(place)
                 moving = True
+                for file in stale:
+                    file.unlink()
                 self._move(staged, place)
                 moving = False
                 if receipt and self.kind != ".aam":
@@ -109,7 +117,8 @@ class Output:
         if not receipt.files:
             return f"{path} holds labels, boxes or other work, which would be lost."
         changed = [name for name in now if now[name] not in receipt.files.get(name, ())]
-        copies = bool(receipt.source and receipt.source.exists()) and receipt.source != self._place
+        copies = receipt.source not in (None, self._place)
+        copies = copies and state_of(receipt.source, self._place) == receipt.source_state
         if not changed and (copies or not receipt.labels):
             return None
         where = (
@@ -134,7 +143,8 @@ class Output:
                 return None
             rounding = 0.51 if self.kind == "dlib" else 0.011
             written = receipt.facts if changed else None
-            loss = first_loss(records, written, kept, copies, rounding)
+            same = receipt.source == self._source != self._place
+            loss = first_loss(records, written, kept, copies, same, rounding)
             removed = changed and self.path.is_file() and first_removal(now, receipt.facts, kept)
             return loss or removed or ""
         return None
@@ -142,7 +152,7 @@ class Output:
     def _read_back(self, staged: Path, contents: Contents | None) -> list[Record]:
         """The new records as their format has left them, if labels may come of them."""
         with contextlib.suppress(InputError):
-            if contents and (self._labels is not None or len(contents.pictures) <= _READ_BACK):
+            if contents and (self._learns or len(contents.pictures) <= _READ_BACK):
                 return read_noting(staged, Mistakes(), contents.images, False).records
         return []
 
@@ -151,14 +161,16 @@ class Output:
     ) -> Receipt:
         labels = kept.labels or bool(contents and contents.fits < len(contents.pictures))
         files = kept.files | {name: [each] for name, each in new.items()}
-        source, images = self._source if labels else None, contents.images if contents else None
-        return Receipt(files, kept.facts | facts_of(records), labels, source, images)
+        receipt = Receipt(files, kept.facts | facts_of(records), labels, source_state=self._state)
+        return receipt._replace(
+            source=self._source if labels else None,
+            images=contents.images if contents else None,
+            witnesses=tuple(contents.witnesses) if contents else (),
+        )
 
-    def _kept_beside(self, staged: Path, new: dict[str, str]) -> Receipt:
+    def _kept_beside(self, staged: Path) -> Receipt:
         """A folder's other files stay, and so must what its sidecar and receipt say of them."""
         old, rows = Receipt.of(self._place), sidecar.path_of(staged)
-        if not self._digests(self._place).keys() - new.keys() - {_SIDECAR}:
-            return Receipt()
         names = {without_suffix(row.name) for row in sidecar.read([rows])}
         earlier = sidecar.read([sidecar.path_of(self._place)])
         if others := [sidecar.cells(x) for x in earlier if without_suffix(x.name) not in names]:

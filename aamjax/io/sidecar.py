@@ -11,16 +11,17 @@ from aamjax.errors import Mistakes
 from aamjax.io.files import Text, aside
 from aamjax.io.names import stem_of, without_suffix
 from aamjax.io.provenance import checksum, checksums_in
-from aamjax.io.records import FAILED, FITTED, Record
+from aamjax.io.records import Record
 from aamjax.io.tables import as_text, column_names, find_header, rows_of
+from aamjax.status import FAILED, FITTED
 
 COLUMNS = ("image", "status", "confidence", "mirrored", "checksum")
-_SUFFIX = ".status.csv"
+SUFFIX = ".status.csv"
 
 
 def path_of(landmarks: Path) -> Path:
     """The sidecar of a file or folder."""
-    return Path(f"{landmarks.resolve()}{_SUFFIX}")
+    return Path(f"{landmarks.resolve()}{SUFFIX}")
 
 
 def cells(record: Record) -> list[str]:
@@ -45,10 +46,13 @@ def read(paths: Iterable[Path]) -> Iterator[Record]:
                 )
 
 
-def with_statuses(landmarks: Path, records: list[Record], unnamed: bool) -> list[Record]:
+def with_statuses(
+    landmarks: Path, records: list[Record], unnamed: bool, below: list[Path]
+) -> list[Record]:
     """The records, with what sidecars say of those that have no status.
 
-    A fit is known even in another file, if its sidecar is in that file's folder or the next above.
+    A fit is known even in another file, if its sidecar is in that file's folder or the next above,
+    or is among those ``below`` a folder that was read.
     ``unnamed`` records, those of files with one shape, take their images' names from there too.
     """
     if all(record.status or record.checksum for record in records):
@@ -58,10 +62,10 @@ def with_statuses(landmarks: Path, records: list[Record], unnamed: bool) -> list
     # A run that was killed among its renamings has left the newest one aside.
     own = [x for p in owners if p.name for x in (aside(p, "partial") / path_of(p).name, path_of(p))]
     rows = list(read(own))
-    records = _matched(records, rows, unnamed)
+    records = _matched_below(_matched(records, rows, unnamed), below)
     # Whole numbers may well be a person's own, which a good fit rounds to.
     if any(not x.status and np.nansum(x.points % 1) for x in records):
-        near = {x for folder in place.parents[:2] for x in folder.glob(f"*{_SUFFIX}")}
+        near = {x for folder in place.parents[:2] for x in folder.glob(f"*{SUFFIX}")}
         fits = [row for row in read(sorted(near - set(own))) if row.status in FITTED]
         matches = zip(records, _matched(records, fits, False), strict=True)
         records = [
@@ -80,6 +84,21 @@ def with_statuses(landmarks: Path, records: list[Record], unnamed: bool) -> list
     ]
 
 
+def _matched_below(records: list[Record], sidecars: list[Path]) -> list[Record]:
+    """Each sidecar speaks only of its own file or folder."""
+    owners = {Path(str(path).removesuffix(SUFFIX)): path for path in sidecars}
+    groups, records = collections.defaultdict(list), list(records)
+    for number, record in enumerate(records if owners else ()):
+        file = Path(record.where.rpartition(", line")[0] or record.where)
+        if owner := next((x for x in (file, *file.parents) if x in owners), None):
+            groups[owners[owner]].append(number)
+    for path, numbers in groups.items():
+        found = _matched([records[number] for number in numbers], list(read([path])), False)
+        for number, record in zip(numbers, found, strict=True):
+            records[number] = record
+    return records
+
+
 def _matched(records: list[Record], rows: list[Record], unnamed: bool) -> list[Record]:
     by_checksum = collections.defaultdict(list)
     for row in rows:
@@ -94,7 +113,10 @@ def _matched(records: list[Record], rows: list[Record], unnamed: bool) -> list[R
             return record
         row = found.pop(0) if len(found) > 1 else found[0]
         record = record._replace(
-            status=row.status, confidence=row.confidence, mirrored=row.mirrored
+            status=row.status,
+            confidence=row.confidence,
+            mirrored=row.mirrored,
+            checksum=row.checksum,
         )
         return record._replace(name=row.name) if unnamed else record
 

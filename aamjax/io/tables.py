@@ -24,6 +24,7 @@ _NUMBER = re.compile(r"-[0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _IMAGE_COLUMNS = ("image", "imagename", "imagepath", "filename", "file", "img", "video")
 _ALIASES = {"frameidx": "frame", "track": "id", "individual": "id", "class": "category"}
+_ANSWERS = {"": math.nan, "true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 
 Lines = Iterator[tuple[int, list[str]]]
@@ -68,6 +69,11 @@ class Row:
                 f"{where}: {text!r} could be thousands or decimals. Write it like 1234.5."
             )
         return parse_number(text, where)
+
+    def likelihood(self, column: str) -> float:
+        """A number, or 1 and 0 for yes and no. It is NaN where the row does not say."""
+        word = self.text(column).lower() if column else ""
+        return _ANSWERS[word] if word in _ANSWERS else self.number(column)
 
     def numbers(self, columns: Sequence[str]) -> np.ndarray:
         """`number` for many columns. Only a row that NumPy refuses is gone through by cell."""

@@ -12,11 +12,13 @@ from aamjax.io.files import is_device, open_text
 from aamjax.io.formats import yolo
 from aamjax.io.formats.catalogue import FORMATS
 from aamjax.io.names import shared_depth, without_suffix
-from aamjax.io.provenance import DECIMALS, sealed
-from aamjax.io.records import FAILED, FITTED, Record, as_points
+from aamjax.io.provenance import DECIMALS, checksum, sealed
+from aamjax.io.records import Record, as_points
 from aamjax.io.tables import write_rows
+from aamjax.status import FAILED, FITTED
 
 _log = logging.getLogger("aamjax")
+_WITNESSES = 1000
 _FIELDS = {
     "box": "boxes",
     "id": "IDs",
@@ -24,7 +26,6 @@ _FIELDS = {
     "category": "categories",
     "point_names": "the landmarks' names",
     "extra": "TPS's curves, outlines, variables and comments",
-    "native": "COCO's own IDs, visibilities and skeleton",
 }
 
 
@@ -47,6 +48,9 @@ def write_files(target: Path, records: Iterable[Record], name: str, contents: Co
                 if record.status in FITTED:
                     record = record._replace(points=record.points.round(DECIMALS))
                 record = sealed(record, points := as_points(format.as_read(record), record.name))
+                telling = record.placed and (record.checksum or not contents.fits)
+                if telling and len(contents.witnesses) < _WITNESSES:
+                    contents.witnesses.append(checksum(points))
                 if rows:
                     write_rows(rows, [sidecar.cells(record._replace(points=points))])
                 yield record
@@ -75,6 +79,8 @@ def say_what_is_lost(name: str, contents: Contents) -> None:
     lost = [field for field in contents.fields if field not in format.holds.split()]
     words = [_FIELDS[field] for field in lost if field in _FIELDS]
     words += list(contents.notes)[:5] * ("notes" in lost)
+    if contents.native and not isinstance(contents.native, format.native):
+        words += filter(None, [contents.native.description])
     if words:
         _log.warning("%s has no room for these, which are left out: %s.", path, "; ".join(words))
     if contents.failed and name != "csv":

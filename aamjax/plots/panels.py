@@ -11,6 +11,7 @@ from aamjax.errors import InputError
 from aamjax.io.images import ImageSource, read_image
 from aamjax.metrics import cumulative
 from aamjax.model import Level, Model
+from aamjax.warp.frame import ReferenceFrame
 
 _LAYER_COLOURS = ("#ff5a36", "#00f0ff", "#ffe600", "#7dff57")
 
@@ -50,22 +51,27 @@ def draw_shape_mode(axes: Axes, model: Model, mode: int, deviations: float = 3.0
 
 
 def draw_appearance(axes: Axes, model: Model, component: int | None = None) -> Axes:
-    """The mean appearance, or one component, of the finest level that sees the whole object.
-
-    Gradient features are integrated to a picture, and orientation channels are summed.
-    """
+    """The mean appearance, or one component, of the finest level that sees the whole object."""
     level = pictured_level(model)
-    subspace, frame = level.appearance, level.frame
-    if component is not None and not 0 <= component < len(subspace.basis):
-        raise InputError(f"The level has {len(subspace.basis)} components, counted from 0.")
-    vector = subspace.mean if component is None else subspace.basis[component]
+    mean, basis = level.appearance.mean, level.appearance.basis
+    if component is not None and not 0 <= component < len(basis):
+        raise InputError(f"The level has {len(basis)} components, counted from 0.")
+    draw_features(axes, level.frame, mean if component is None else basis[component])
+    axes.set_title("Mean" if component is None else f"Component {component}")
+    return axes
+
+
+def draw_features(axes: Axes, frame: ReferenceFrame, vector: ArrayLike) -> Axes:
+    """Any vector of a frame's features, such as a steepest-descent image.
+
+    Gradient features are integrated to a picture, and other channels are summed.
+    """
     tiles = np.moveaxis(np.reshape(vector, frame.layout), -1, 0)
     pictures = [np.where(frame.mask, _picture(tile), np.nan) for tile in tiles]
     columns = math.ceil(len(pictures) ** 0.5)
     pictures += [pictures[0] * np.nan] * (-len(pictures) % columns)
     sheet = np.block([pictures[row : row + columns] for row in range(0, len(pictures), columns)])
     axes.imshow(sheet, cmap="gray", interpolation="bilinear")
-    axes.set_title("Mean" if component is None else f"Component {component}")
     axes.set_axis_off()
     return axes
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import dlib
 
-from experiments.peers.timing import CORES, on_all_cores
+from experiments.peers.timing import CORES, interval, on_all_cores
 
 
 def predictor(job: Mapping[str, Any]) -> dict[str, Any]:
     """`fits`, with the times of training and of one prediction."""
     start = time.perf_counter()
     model = _trained(job)
-    train_seconds = time.perf_counter() - start
+    train_seconds = interval([time.perf_counter() - start])
     tests = _tests(job)
 
     def predict(index: int) -> None:  # Copying the points out is left untimed, in dlib's favour.

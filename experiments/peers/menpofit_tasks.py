@@ -1,6 +1,5 @@
 """menpofit's AAMs: whole fits, and single iterations of each algorithm."""
 
-import statistics
 import time
 from collections.abc import Mapping
 from functools import partial
@@ -12,7 +11,7 @@ from menpo.feature import igo
 from menpo.shape import PointCloud
 from menpofit import aam
 
-from experiments.peers.timing import on_all_cores, one_by_one
+from experiments.peers.timing import interval, on_all_cores, one_by_one
 
 ALGORITHMS = {
     "project_out": [aam.ProjectOutInverseCompositional],
@@ -54,10 +53,10 @@ def holistic(job: Mapping[str, Any]) -> dict[str, Any]:
     start = time.perf_counter()
     found = [fit("train", index) for index in range(int(job["unlabelled"]))]
     return {
-        "train_once": {"seconds": time.perf_counter() - start, "shapes": found},
+        "train_once": {"seconds": interval([time.perf_counter() - start]), "shapes": found},
         "seconds": seconds,
         "shapes": shapes,
-        "latency_seconds": statistics.median(latency),
+        "latency_seconds": interval(latency),
     }
 
 
@@ -119,7 +118,8 @@ def iterations(job: Mapping[str, Any]) -> dict[str, Any]:
             on_all_cores(partial(fit, fitter, steps), count, int(job["repeats"]))
             for steps in (short, long)
         )
-        seconds = (second - first) / (long - short)
+        differences = second[0] - first[0], second[1] - first[2], second[2] - first[1]
+        seconds = [max(each, 0) / (long - short) for each in differences]
         return {"seconds": seconds, "shapes": shapes, "algorithm": algorithm.__name__}
 
     fastest = {

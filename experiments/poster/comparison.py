@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 import aamjax
 from aamjax import plots
-from experiments.common import write_table
 from experiments.poster.trials import Trial
+from experiments.tables import Remark, write_table
 
 Results = Mapping[str, aamjax.Comparison]
 
@@ -35,6 +35,9 @@ def report(
     timing = {
         name: {
             "iteration_microseconds": each.batched.iteration,
+            "low": each.batched.low,
+            "high": each.batched.high,
+            "noise": Remark("too noisy to tell" * each.batched.noisy),
             "overhead_microseconds": each.batched.overhead,
             "single_iteration_microseconds": each.single and each.single.iteration,
             "compile_seconds": each.compile_seconds,
@@ -56,6 +59,10 @@ def report(
     return {
         "error_measure": measure,
         "iteration_microseconds": {name: each.batched.iteration for name, each in times.items()},
+        "microseconds_to_minimum": {
+            group: {name: row["microseconds_to_minimum"] for name, row in table.items()}
+            for group, table in tables.items()
+        },
         "timing": timing,
         **tables,
         "error_quartiles": {
@@ -89,11 +96,14 @@ def _error_against_time(results: Mapping[str, Results], measure: str) -> Figure:
 
 
 def _examples(trial: Trial, results: Results) -> Figure:
-    """Fits from the best to the worst, as the regulated rule ranks them."""
-    final = results["regulated"].errors[:, -1]
+    """Fits from the best to the worst, by the first rule, and by regulation or else the last."""
+    names = dict.fromkeys(
+        [next(iter(results)), "regulated" if "regulated" in results else [*results][-1]]
+    )
+    final = results[[*names][-1]].errors[:, -1]
     shown = np.argsort(final)[np.linspace(0, len(final) - 1, 4).astype(int)]
-    layers = {"start": trial.starts[shown]}
-    layers |= {name: results[name].shapes[shown] for name in ("dense_hessian", "regulated")}
-    dense = results["dense_hessian"].errors[:, -1]
-    captions = [f"Hessian {dense[i]:.3f}, regulated {final[i]:.3f}" for i in shown]
+    layers = {"start": trial.starts[shown]} | {x: results[x].shapes[shown] for x in names}
+    captions = [
+        "errors " + ", ".join(f"{results[x].errors[i, -1]:.3f}" for x in names) for i in shown
+    ]
     return plots.contact_sheet([trial.images[index] for index in shown], layers, captions)

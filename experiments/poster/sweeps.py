@@ -9,11 +9,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import aamjax
-from aamjax import metrics, plots, robust, rules
-from aamjax.api.compare import POSTER
-from experiments.common import write_table
+from aamjax import POSTER, metrics, plots, robust, rules
+from experiments.common import say
 from experiments.poster.comparison import Results, summary
 from experiments.poster.trials import Sizes, Trial
+from experiments.tables import write_table
 
 
 def over_sizes(
@@ -26,6 +26,7 @@ def over_sizes(
     figure = Figure((12, 7), layout="constrained")
     numbers, rates = {}, []
     for (top, bottom), varied in zip(figure.subplots(2, 3).T, Sizes._fields, strict=True):
+        say(f"Varying {varied}")
         wanted = [max(5, round(getattr(base, varied) * factor)) for factor in factors]
         sizes, results = zip(*(measure(base._replace(**{varied: x})) for x in wanted), strict=True)
         x = [getattr(each, varied) for each in sizes]
@@ -67,6 +68,7 @@ def over_etas(
     for axes, (name, cap) in zip(
         figure.subplots(1, 2), {"capped": 2.0, "uncapped": np.inf}.items(), strict=True
     ):
+        say(f"Sweeping the etas, {name}")
         grid = [
             [
                 _outcome(model, trial, iterations, rule=rules.regulated(up, down, cap=cap))
@@ -84,6 +86,13 @@ def over_etas(
         axes.set_xticks(range(count), numbers["eta_inc"])
         axes.set_yticks(range(count), numbers["eta_dec"])
     plots.save(figure, out / "etas.png")
+    rows = [
+        {"rule": name, "eta_inc": f"{up}", "eta_dec": f"{down}", **numbers[name][y][x]}
+        for name in ("capped", "uncapped")
+        for y, down in enumerate(numbers["eta_dec"])
+        for x, up in enumerate(numbers["eta_inc"])
+    ]
+    write_table(out / "etas.md", rows)
     return numbers
 
 
@@ -99,6 +108,7 @@ def under_occlusion(
     """Each robust weight, with a flat square over a growing share of each object's box."""
     rows: list[dict[str, Any]] = []
     for share in (0.0, 0.05, 0.1, 0.2):
+        say(f"Hiding {share:.0%} of each object")
         pairs = zip(trial.images, trial.truth, strict=True)
         hidden = trial._replace(images=[_occluded(*pair, share, rng) for pair in pairs])
         for name, rule in steps.items():

@@ -1,6 +1,7 @@
 """The poster's protocol on any labelled folder: a model, known and unknown objects, and starts."""
 
 import collections
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,12 +10,8 @@ import numpy as np
 
 import aamjax
 from aamjax import metrics
-from aamjax.frame import resolution_for
-from aamjax.io.files import Text
-from aamjax.io.formats import landmark_csv
-from aamjax.io.names import NameIndex
-from aamjax.io.tables import find_header
-from aamjax.procrustes import overlaid, size, to_complex, to_points
+from aamjax.shape import overlaid, size, to_complex, to_points
+from aamjax.warp import resolution_for
 
 
 class Sizes(NamedTuple):
@@ -108,13 +105,14 @@ def _repeated(path: Path, images: Sequence[Path]) -> tuple[metrics.Consensus, li
     if not path.exists():
         return None
     records = aamjax.read_annotations(path).records
-    index, shapes = NameIndex([x.name for x in records]), np.stack([x.points for x in records])
-    rows = [index.find(image.name) for image in images]
+    shapes, named = np.stack([x.points for x in records]), collections.defaultdict(list)
+    for row, record in enumerate(records):
+        named[Path(record.name).stem].append(row)
+    rows = [named[image.stem] for image in images]
     labellings = np.full((len(images), max(map(len, rows)), *shapes.shape[1:]), np.nan)
     for image, each, found in zip(images, labellings, rows, strict=True):
         if not found:
             raise aamjax.InputError(f"{path} has no row for {image.name}. Add its labellings.")
         each[: len(found)] = shapes[found]
-    table = find_header(Text(path), landmark_csv.is_header)
-    columns = landmark_csv.columns_of(table.header if table else [])
-    return metrics.consensus(labellings), [int(name[1:]) for name in columns if name[0] == "x"]
+    numbers = re.findall(r"\bx_?([0-9]+)\b", path.read_text("latin-1"), re.IGNORECASE)
+    return metrics.consensus(labellings), sorted(map(int, numbers))

@@ -58,6 +58,7 @@ def test_train_on_whole_images_and_the_refusal_of_boxes(run):
     "flags",
     [
         "--use cascade",
+        "--composition bidirectional",
         "--initial new --use generative --variant project-out --no-priors",
         "--variant simultaneous --rule regulated --robust huber --composition forward",
         "--rule optax.adam:0.03 --iterations 30",
@@ -68,6 +69,14 @@ def test_the_parts_are_chosen_by_flags(run, folder, flags):
     run(f"fit --model fish.aam --images new --out parts.csv {flags}")
     assert rows(folder / "parts.csv") != rows(folder / "plain.csv")
     assert score(run, "parts.csv", "new")["median"] < 0.02
+
+
+def test_construction_takes_the_parts_too(run, folder):
+    line = "construct --images train --shapes new --out r.aam --fitted r.csv --rule regulated"
+    run(f"{line} --iterations 0")
+    still = score(run, "r.csv", "train")["mean"]
+    run(f"{line} --iterations 25 --variant simultaneous --robust huber")
+    assert score(run, "r.csv", "train")["mean"] < min(0.035, 0.7 * still)
 
 
 def test_a_truncated_image_keeps_its_row_and_the_rest_are_done(run, folder):

@@ -112,3 +112,9 @@ def test_no_other_file_is_replaced_by_a_page_or_a_model(run, folder):
         (folder / name).write_text("mine")
     assert "would be lost" in run("report --fitted new --images new --out notes.html", 1).err
     assert "would be lost" in run("train --labelled new --out notes", 1).err
+
+
+def test_truth_of_other_pictures_with_the_same_names_is_pointed_out(run):
+    run("fit --model fish.aam --images new --out namesakes.csv")
+    assert "another picture" in run("evaluate --fitted namesakes.csv --truth train").err
+    assert "another picture" not in run("evaluate --fitted namesakes.csv --truth new").err

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import aamjax
-from aamjax.api import fit as fit_module
 from aamjax.io.checkpoint import Checkpoint
 from aamjax.io.journal import Journal
+from aamjax.pipeline import fit as fit_module
 
 
 def mean_error(run, fitted, truth):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import aamjax
-from aamjax.api import fit as fit_module
+from aamjax.pipeline import fit as fit_module
 
 STEP = np.array([2, 0])
 
@@ -64,3 +64,11 @@ def test_a_file_that_is_no_video_is_refused(run, folder):
         "cannot be read as a video"
         in run("fit --model fish.aam --images broken.mp4 --out b.csv", 1).err
     )
+
+
+def test_another_videos_frames_are_not_this_ones(run, folder, truth):
+    aamjax.write_annotations(
+        folder / "v2.csv", [aamjax.Record("labeled-data/v2/img1.png", truth[1])]
+    )
+    line = "fit --model fish.aam --images swim.avi --initial v2.csv --out v.csv"
+    assert "No starting shape is of swim.avi" in run(line, 1).err

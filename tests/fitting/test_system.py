@@ -5,13 +5,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from aamjax import Algorithm, robust, rules, variants
-from aamjax.fitting.loop import fit_level
+from aamjax import Algorithm, compositions, lucas_kanade, robust, rules, variants
 from aamjax.fitting.problem import prepare
 from aamjax.fitting.system import AppearanceSystem, Estimate
-from aamjax.pyramid import build_pyramid
-from aamjax.shape import Parameters, compose, decompose, synthesise
-from aamjax.warp import anchors, positions
+from aamjax.shape.model import Parameters, compose, decompose, synthesise
+from aamjax.warp.sampling import build_pyramid
+from aamjax.warp.warping import anchors, positions
 from tests.fitting.reference import Reference
 from tests.helpers import moved
 
@@ -31,7 +30,7 @@ def ask(level, algorithm, crops, question):
 def test_fitting_matches_the_float64_reference(level, crops, name, forward, priors):
     algorithm = Algorithm(getattr(variants, name), forward=forward, priors=priors)
     crop, start = crops[0][0], moved(crops[1][0], 1.02 + 0.02j, 1 - 1j)
-    found = jax.jit(lambda p: fit_level(p, algorithm.rule, build_pyramid(crop), start, 3).shape)
+    found = jax.jit(lambda p: lucas_kanade.fit(p, crop, start, 3)[0].shape)
     expected = Reference(level, crop).fit(start, algorithm, 3)
     assert abs(expected - start).max() > 0.5
     assert_allclose(found(prepare(level, algorithm)), expected, atol=2e-3)
@@ -48,7 +47,7 @@ def test_the_warps_jacobian_matches_autodiff(level):
 
     expected = np.moveaxis(jax.jacfwd(cells)(np.zeros(12, "f")), -1, 0)
     assert_allclose(
-        prepare(level, Algorithm()).tables.motion, expected.reshape(12, 2, -1), atol=1e-4
+        prepare(level, Algorithm()).tables.warp_jacobian, expected.reshape(12, 2, -1), atol=1e-4
     )
 
 
@@ -92,7 +91,7 @@ def test_dense_and_fast_gauss_newton_agree_to_rounding(level, crops):
 
 def compiled_text(level, algorithm, crops):
     def fit(problem, crop, shape):
-        return fit_level(problem, algorithm.rule, build_pyramid(crop), shape).shape
+        return lucas_kanade.fit(problem, crop, shape)[0].shape
 
     return jax.jit(fit).lower(prepare(level, algorithm), crops[0][0], crops[1][0]).as_text()
 
@@ -112,3 +111,35 @@ def test_no_matrix_product_may_use_reduced_precision(level, crops, name):
     products = [line for line in text.splitlines() if "dot_general" in line]
     assert products
     assert all("HIGHEST" in line for line in products)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_the_dense_hessian_is_a_product_of_steepest_descent_images_in_every_variant(
+    level, crops, name
+):
+    variant = getattr(variants, name)
+    size, features = 24 if variant.joint else 12, len(level.appearance.mean)
+    product = f"(tensor<{size}x{features}xf32>, tensor<{size}x{features}xf32>)"
+    dense, fast = (
+        compiled_text(level, Algorithm(variant, x()), crops)
+        for x in (rules.dense_hessian, rules.gauss_newton)
+    )
+    assert product in dense
+    assert product not in fast
+
+
+def test_the_bidirectional_step_solves_for_an_increment_of_the_image_and_one_of_the_model(
+    level, crops
+):
+    def parts(composition):
+        algorithm = Algorithm(priors=False, composition=composition)
+        return ask(
+            level, algorithm, crops, lambda x: (x.jacobian.images(), x.gradient(), x.solve())
+        )
+
+    (of_image, first, _), (of_model, second, _) = map(
+        parts, (compositions.forward, compositions.inverse)
+    )
+    columns = np.float64(np.concatenate([of_image, -of_model]))
+    for_image, for_model = np.split(-np.linalg.solve(columns @ columns.T, np.r_[first, -second]), 2)
+    assert_allclose(parts(compositions.bidirectional)[2][:12], for_image - for_model, 2e-2, 2e-4)

@@ -267,3 +267,52 @@ def test_a_suffix_that_we_cannot_write_is_refused(put, name):
     with pytest.raises(InputError, match="--format"):
         convert(put("a.csv", table("a.png")), name)
     assert not Path(name).exists()
+
+
+def test_yolos_classes_keep_their_numbers(put):
+    put("images/test.png"), put("images/b.png")
+    put("data.yaml", "kpt_shape: [3, 2]\nnames: [cat, dog]\nflip_idx: [1, 0, 2]\n")
+    put("labels/test.txt", "1 .5 .5 .5 .5 .1 .25 .5 .5 .75 .1\n")
+    Path("data.yaml").rename("labels/data.yaml")
+    convert("labels", "other/labels", "images", format="yolo")
+    convert(
+        put("b.csv", f"category,{table()}fox,b.png,{cells()}"),
+        "other/labels",
+        "images",
+        format="yolo",
+    )
+    assert [Path(f"other/labels/{x}.txt").read_text()[0] for x in ("test", "b")] == ["1", "2"]
+    document = yaml.safe_load(Path("other/labels/data.yaml").read_text())
+    assert (document["names"], document["flip_idx"]) == ({0: "cat", 1: "dog", 2: "fox"}, [1, 0, 2])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,x0,y0,v0,x1,y1,x2,y2\na.png,1,2,0,3,4,5,7",
+        "image,x_a,y_a,score_a,x_b,y_b,x_c,y_c\na.png,1,2,0.001,3,4,5,7",
+        "image,x1,y1,x2,y2,a_x,a_y,a_visible,b_x,b_y,c_x,c_y\na.png,0,0,9,9,1,2,False,3,4,5,7",
+        "image,animal,x,y,visibility\na.png,m,1,2,no\na.png,m,3,4,yes\na.png,m,5,7,\na.png,f,8,9,1",
+        "Label,X,Y,Slice\na.tif:1,0,0,1\na.tif:1,3,4,1\na.tif:1,5,7,1\na.tif:2,8,9,2",
+    ],
+)
+def test_tables_keep_hidden_points_boxes_and_other_objects_out_of_a_shape(put, text):
+    first = read_annotations(put("a.csv", text)).records[0]
+    assert_array_equal(first.points, [[np.nan] * 2, [3, 4], [5, 7]])
+
+
+def test_each_label_of_a_mixed_folder_is_read_once_or_named(put, caplog):
+    (
+        put("drawn/a.json", labelme("a.png", *clicks())),
+        put("drawn/b.json", labelme("b.png", *clicks())),
+    )
+    convert("drawn", "drawn/all.json")
+    assert read_landmarks("drawn").names == ["a.png", "b.png"]
+    put("drawn/c.pts", "3 4\n9 5\n6 8\n")
+    (
+        put("project/v1/CollectedData_me.csv", deeplabcut("a.png")),
+        put("project/v2/CollectedData_me.h5", b""),
+    )
+    assert (read_landmarks("drawn").names, read_landmarks("project").names) == (["c"], ["v1/a.png"])
+    assert "the labelme files" in caplog.text
+    assert "CollectedData_me.h5 is HDF5" in caplog.text

@@ -112,3 +112,11 @@ def test_kinds_of_image_that_are_not_read_are_named(put, caplog):
     put("photos/day1/a.png")
     assert aamjax.read_objects("photos").names == ["day1/a.png"]
     assert "2 files are not read" in caplog.text
+
+
+def test_a_receipt_is_believed_only_of_its_own_file(put):
+    own, other = put("batch1/a.png"), put("batch2/a.png")
+    convert(put("batch1/labels.csv", table("a.png")), "a.csv")
+    assert read_labelled("a.csv", images="batch2").images == [own.absolute()]
+    put("a.csv", table("a.png", shape=SHAPE + 2))
+    assert read_labelled("a.csv", images="batch2").images == [other]

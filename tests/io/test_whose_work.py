@@ -13,7 +13,7 @@ import aamjax
 from aamjax import InputError, convert, read_annotations, read_labelled
 from aamjax.io import replacing, writing
 from aamjax.io.outputs import Outputs
-from tests.io.samples import SHAPE, table
+from tests.io.samples import SHAPE, deeplabcut, table
 
 OUTPUTS = {"o.csv": None, "o.tps": None, "o.json": None, "o.xml": None, "o.pts": None}
 OUTPUTS |= {"o.ljson": None, "CollectedData_o.csv": None, "labels": "yolo"}
@@ -127,14 +127,14 @@ def test_changes_that_are_all_in_the_labels_may_be_replaced(fits):
     correct("o.tps")
     convert("o.tps", "few.csv")
     labels = read_annotations("few.csv").records
-    Outputs([]).fits(Path("o.tps"), None, Path("few.csv"), labels)
+    Outputs([]).annotations(Path("o.tps"), None, Path("few.csv"), labels, learns=True)
     other = labels[1]._replace(points=SHAPE)
     for others in (labels[:1], [other]):
         with pytest.raises(InputError, match=r"would be lost: see o\.tps, line 9"):
-            Outputs([]).fits(Path("o.tps"), None, Path("few.csv"), others)
+            Outputs([]).annotations(Path("o.tps"), None, Path("few.csv"), others, learns=True)
     edit("o.tps", "ID=2", "ID=2\nSCALE=0.1")
     with pytest.raises(InputError, match="would be lost"):
-        Outputs([]).fits(Path("o.tps"), None, Path("few.csv"), labels)
+        Outputs([]).annotations(Path("o.tps"), None, Path("few.csv"), labels, learns=True)
 
 
 def test_the_last_copy_of_labels_is_kept(fits, put):
@@ -192,3 +192,26 @@ def test_a_folder_keeps_the_statuses_of_an_earlier_runs_files(fits):
     convert("more.csv", "o.pts")
     convert(fits, "o.pts")
     assert statuses("o.pts") == ["ok"] * 4
+
+
+def test_labels_are_kept_once_their_source_has_moved_on(put):
+    convert(put("results.csv", table("a.png")), "all.csv")
+    convert(put("results.csv", table("a.png", "b.png", shape=SHAPE + 1)), "all.csv")
+    with pytest.raises(InputError, match="holds labels"):
+        convert(put("results.csv", table("c.png")), "all.csv")
+    assert aamjax.read_landmarks("all.csv").names == ["a.png", "b.png"]
+
+
+def test_fits_are_known_from_a_folder_above_them(fits, put):
+    frames = [put(f"project/labeled-data/v{n}/a.png") for n in (1, 2)]
+    put(frames[0].with_name("CollectedData_me.csv"), deeplabcut(frames[0]))
+    convert(fits, frames[1].with_name("CollectedData_me.csv"))
+    convert(fits, "set/labels", format="yolo")
+    assert (statuses("project"), statuses("set")) == (["", "ok", "ok", "ok"], ["ok"] * 3)
+
+
+def test_an_object_that_is_no_longer_fitted_leaves_no_file(fits):
+    aamjax.write_landmark_csv("two.csv", ["a.png"] * 2, [SHAPE + 0.25] * 2, ["ok"] * 2, [1, 1])
+    convert("two.csv", "o.pts")
+    convert(fits, "o.pts")
+    assert sorted(path.name for path in Path("o.pts").iterdir()) == ["a.pts", "b.pts", "c.pts"]

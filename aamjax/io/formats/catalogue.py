@@ -41,6 +41,7 @@ class Format(NamedTuple):
         holds: The optional fields of a `Record` that it has room for, and ``depth`` for 3D.
         files: It has a file for each ``shape``, or for each ``image``; or else one for all.
         as_read: A record's points as they will read back.
+        native: The class of the `Record.native` that it has room for.
         remarks: Warnings about what its own tools will make of the file.
     """
 
@@ -50,6 +51,7 @@ class Format(NamedTuple):
     files: str = ""
     as_read: Callable[[Record], np.ndarray] = lambda record: record.points
     remarks: Callable[[Contents], Iterable[str]] = lambda contents: ()
+    native: type | tuple[()] = ()
 
 
 FORMATS = {
@@ -60,12 +62,20 @@ FORMATS = {
     "dlib": Format(
         ".xml", dlib_xml.write, "box category point_names", as_read=lambda x: x.points.round()
     ),
-    "coco": Format(".json", coco.write, "box id scale category point_names notes native"),
+    "coco": Format(
+        ".json", coco.write, "box id scale category point_names notes", native=coco.Entry
+    ),
     "deeplabcut": Format(
         ".csv", deeplabcut.write, "id point_names notes", remarks=deeplabcut.remarks
     ),
     "yolo": Format(
-        ".txt", yolo.write, "box category point_names", "image", yolo.as_read, yolo.remarks
+        ".txt",
+        yolo.write,
+        "box category point_names",
+        "image",
+        yolo.as_read,
+        yolo.remarks,
+        yolo.Dataset,
     ),
 }
 ONE_SHAPE = {".pts": pts.read, ".ljson": ljson.read, ".asf": asf.read}

@@ -12,7 +12,8 @@ from aamjax.errors import InputError, Mistakes
 from aamjax.io.contents import Contents
 from aamjax.io.files import Text, laid_out_as
 from aamjax.io.provenance import from_stamp, stamp
-from aamjax.io.records import FITTED, Record, as_box, as_points, image_name, stated_size, written
+from aamjax.io.records import Record, as_box, as_points, image_name, stated_size, written
+from aamjax.status import FITTED
 
 _SIDES = ("width", "height")
 _LISTS = ("annotations", "images", "categories")
@@ -28,6 +29,10 @@ class Entry(NamedTuple):
     image: dict[str, Any]
     category: dict[str, Any]
     document: dict[str, Any]
+
+    @property
+    def description(self) -> str:
+        return "COCO's own IDs, visibilities and skeleton"
 
     @property
     def others(self) -> dict[str, Any]:
@@ -57,7 +62,7 @@ def read(text: Text, mistakes: Mistakes) -> Iterator[Record]:
 
 def write(file: TextIO, records: Iterable[Record], contents: Contents) -> None:
     """Records that were read from COCO keep their IDs, and all else that their file had."""
-    document = contents.native.document if contents.native else {}
+    document = contents.native.document if isinstance(contents.native, Entry) else {}
     free = {name: _free_ids(document.get(name, ())) for name in _LISTS}
     images: dict[str, dict[str, Any]] = {}
     categories: dict[str, dict[str, Any]] = {}
@@ -70,7 +75,11 @@ def write(file: TextIO, records: Iterable[Record], contents: Contents) -> None:
 
     file.write('{"annotations": [')
     for number, record in enumerate(records):
-        old = record.native if record.native and record.native.document is document else _NEW
+        old = (
+            record.native
+            if document and record.native and record.native.document is document
+            else _NEW
+        )
         if record.name not in images:
             size = dict(zip(_SIDES, record.size or (), strict=False))
             images[record.name] = entry_for("images", old.image) | {"file_name": record.name} | size

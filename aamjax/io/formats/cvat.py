@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
-from aamjax.errors import Mistakes
+from aamjax.errors import InputError, Mistakes
 from aamjax.io.files import Text, laid_out_as
 from aamjax.io.formats.marks import Mark, as_shape, objects_of
 from aamjax.io.records import Record, image_name, stated_size
@@ -27,30 +27,36 @@ def read(text: Text, mistakes: Mistakes) -> Iterator[Record]:
         with mistakes.noted(), laid_out_as("an image", where := f"{text.path}, {name}"):
             size = stated_size(image.get("width"), image.get("height"))
             yield from _objects(list(image), Record(name, size=size, where=where), mistakes)
-    video = root.findtext("meta//source")
+    if frames and len(root.findall("meta//source")) > 1:
+        raise InputError(f"{text.path} is of several videos. Export each of CVAT's tasks alone.")
+    video, sides = root.findtext("meta//source"), ("width", "height")
     for frame, shapes in sorted(frames.items()):
         with mistakes.noted(), laid_out_as("a frame", where := f"{text.path}, frame {frame}"):
             named = Record(image_name(video), frame=frame) if video else Record(f"frame_{frame:06}")
-            yield from _objects(shapes, named._replace(where=where), mistakes)
+            size = stated_size(*(root.findtext(f"meta//original_size/{side}") for side in sides))
+            yield from _objects(shapes, named._replace(where=where, size=size), mistakes)
 
 
 def _objects(shapes: Sequence[Element], image: Record, mistakes: Mistakes) -> Iterator[Record]:
     marks = []
     for number, shape in enumerate(shapes):
         label, group = shape.get("label", ""), shape.get("group_id") or None
+        notes = tuple((x.get("name", ""), x.text) for x in shape.findall("attribute") if x.text)
         if shape.tag == "skeleton":
             named = [(x.get("label", ""), _points(x)[0]) for x in shape.findall("points")]
             with mistakes.noted():
                 points, names = as_shape(named, f"{image.where}, object {number + 1}")
                 yield image._replace(
-                    points=points, point_names=names, category=label, id=group or ""
+                    points=points, point_names=names, category=label, id=group or "", notes=notes
                 )
         elif shape.tag == "box":
             corners = [[float(shape.attrib[axis + end]) for axis in "xy"] for end in ("tl", "br")]
-            marks.append(Mark("box", label, corners, group))
+            marks.append(Mark("box", label, corners, group, notes))
         else:
             found = _points(shape) if shape.tag == "points" else []
-            marks.append(Mark("point" if len(found) == 1 else shape.tag, label, found, group))
+            marks.append(
+                Mark("point" if len(found) == 1 else shape.tag, label, found, group, notes)
+            )
     yield from objects_of(marks, image, mistakes)
 
 

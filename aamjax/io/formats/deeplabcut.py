@@ -25,7 +25,9 @@ def is_header(cells: list[str]) -> bool:
 
 def is_labels(path: Path | str) -> bool:
     """Whether the file is named as a project's labels are."""
-    return bool(re.fullmatch(r"collecteddata.*\.csv", Path(path).name.lower()))
+    return bool(
+        re.fullmatch(r"collecteddata.*(?<!\.status)(?<!\.partial)\.csv", Path(path).name.lower())
+    )
 
 
 def read(table: Table, mistakes: Mistakes) -> Iterator[Record]:

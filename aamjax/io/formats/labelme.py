@@ -20,6 +20,7 @@ def read(text: Text, mistakes: Mistakes) -> Iterator[Record]:
                 str(shape["label"]),
                 shape["points"],
                 shape.get("group_id"),
+                tuple((x, shape[x]) for x in ("description",) if shape.get(x)),
             )
             for shape in document["shapes"]
         ]

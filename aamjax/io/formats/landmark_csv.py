@@ -10,8 +10,9 @@ from aamjax.errors import InputError, Mistakes
 from aamjax.io.contents import Contents
 from aamjax.io.formats import box_table
 from aamjax.io.provenance import DECIMALS
-from aamjax.io.records import FITTED, Record, as_points, point_count, written
+from aamjax.io.records import Record, as_points, point_count, written
 from aamjax.io.tables import Row, Table, as_cell, as_text, column_names, rows_of, write_rows
+from aamjax.status import FITTED
 
 _NUMBERED = re.compile(r"([xyz])([0-9]{1,9})")
 _NAMED = (r"(?P<name>.*?[^\W_])[\W_]*(?P<axis>[xyz])", r"(?P<axis>[xyz])[\W_]+(?P<name>.+)")
@@ -53,17 +54,15 @@ def read(table: Table, mistakes: Mistakes, y_up: bool | None = None) -> Iterator
             column = f"{axis}{name}" if name.isdecimal() else f"{name}_{axis}"
             raise InputError(f"{table.path} has no column {column}. Each point needs x and y.")
     wanted = [point[axis] for point in points.values() for axis in axes]
-    likely = [
-        next((x for x in column_names([name + x for x in _LIKELIHOODS]) if x in columns), "")
-        for name in points
-    ]
+    spellings = ([y for x in _LIKELIHOODS for y in (name + x, x + name)] for name in points)
+    likely = [next((x for x in column_names(each) if x in columns), "") for each in spellings]
     upward = bool(y_up) and len(axes) == 2 and "status" not in columns  # We write y downwards.
     names = () if all(name.isdecimal() for name in points) else tuple(points)
     reader = box_table.RowReader(table, {*wanted, *_OURS}, box_table.layout_of(columns, wanted))
     records = []
     for row in rows_of(table, columns, mistakes):
         with mistakes.noted():
-            likelihoods = row.numbers(likely) if likely and all(likely) else None
+            likelihoods = list(map(row.likelihood, likely)) if any(likely) else None
             values = as_points(row.numbers(wanted).reshape(-1, len(axes)), row.where, likelihoods)
             records.append(_with_status(reader(row), row)._replace(points=values, upward=upward))
             names = names or _names_in(row, len(points))
@@ -128,12 +127,14 @@ def write(file: TextIO, records: Iterable[Record], contents: Contents) -> None:
 
 
 def _points_in(header: list[str]) -> _Points:
-    """Numbered columns; or without them, names that have both an x and a y."""
+    """Numbered columns; or, if there are no more than a box has, names with both an x and a y."""
     points: _Points = {}
     columns = column_names(header)
     for match in sorted(filter(None, map(_NUMBERED.fullmatch, columns)), key=lambda x: int(x[2])):
         points.setdefault(str(int(match[2])), {})[match[1]] = match[0]
-    for pattern in () if points else _NAMED:
+    numbered = points
+    for pattern in _NAMED if set(numbered) <= {"1", "2"} else ():
+        points = {}
         spellings: dict[str, str] = {}
         for cell, column in zip(header, columns, strict=True):
             if parts := re.fullmatch(pattern, cell, re.IGNORECASE):
@@ -146,9 +147,8 @@ def _points_in(header: list[str]) -> _Points:
         points = {x: own for x, own in points.items() if len(own) > 1 or x in apart}
         points = {x: own for x, own in points.items() if x.lower() not in _NO_LANDMARKS}
         if sum(len(own) > 1 for own in points.values()) > 1:
-            break
-        points = {}
-    return points
+            return points
+    return numbered
 
 
 def _is_apart(cell: str) -> bool:

@@ -17,6 +17,7 @@ class Mark(NamedTuple):
     label: str
     points: Any
     group: object = None
+    notes: tuple[tuple[str, Any], ...] = ()
 
 
 def as_shape(
@@ -69,6 +70,9 @@ def _lies_in(mark: Mark, box: Mark) -> bool:
 
 def _records(marks: list[Mark], image: Record) -> Iterator[Record]:
     boxes = []
+    for mark in marks:
+        notes = ((f"{mark.label} {x}" if mark.kind == "point" else x, y) for x, y in mark.notes)
+        image = image._replace(notes=(*image.notes, *notes))
     for mark in (mark for mark in marks if mark.kind == "box"):
         corners = as_box(*np.min(mark.points, 0), *np.max(mark.points, 0), image.where)  # type: ignore[call-arg]
         boxes.append(image._replace(box=tuple(map(float, corners)), category=mark.label))

@@ -1,5 +1,7 @@
 """YOLO pose: a file for each image, with classes, boxes and points as fractions of its size."""
 
+import functools
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -27,15 +29,24 @@ class Dataset(NamedTuple):
     shape: tuple[int, int] | None = None
     classes: dict[int, str] = {}  # noqa: RUF012
     point_names: dict[Any, list[str]] = {}  # noqa: RUF012
+    document: dict[str, Any] = {}  # noqa: RUF012
+    others: dict[str, Any] = {}  # noqa: RUF012
+
+    @property
+    def description(self) -> str:
+        return "YOLO's flip_idx" * ("flip_idx" in self.document)
 
 
-def dataset_of(folder: Path) -> Dataset:
-    """From the nearest YAML file that has ``kpt_shape``, as far up as root/labels/train needs."""
-    for place in (folder, *folder.resolve().parents[:2]):
-        for path in sorted([*place.glob("*.yaml"), *place.glob("*.yml")]):
-            if "kpt_shape" in (content := Text(path, ONE_SHAPE_BYTES).content):
-                return _dataset(content, path)
-    return Dataset()
+class Datasets:
+    """Finds descriptions, looking through each folder once."""
+
+    def __init__(self) -> None:
+        self._in = functools.cache(_described_in)
+
+    def of(self, folder: Path) -> Dataset:
+        """From the nearest YAML file with ``kpt_shape``, as far up as root/labels/train/day1."""
+        places = (folder, *folder.resolve().parents[:3])
+        return next(filter(None, map(self._in, places)), Dataset())
 
 
 def read(text: Text, mistakes: Mistakes, dataset: Dataset) -> Iterator[Record]:
@@ -58,7 +69,7 @@ def write(file: TextIO, records: Iterable[Record], contents: Contents) -> None:
                 "0 0 0" if np.isnan(x) else f"{x:.{_DECIMALS}f} {y:.{_DECIMALS}f} 2"
                 for x, y in points.tolist()
             ]
-            print(list(contents.categories).index(record.category), *box, *triples, file=file)
+            print(_numbers(contents)[record.category], *box, *triples, file=file)
 
 
 def as_read(record: Record) -> np.ndarray:
@@ -69,8 +80,11 @@ def as_read(record: Record) -> np.ndarray:
 def description(contents: Contents) -> str:
     """The YAML file of a folder of labels."""
     images = relative_name(contents.images, contents.path) if contents.images else "../images"
-    classes = dict(enumerate(name or "object" for name in contents.categories))
-    document = {"train": images, "val": images, "names": classes}
+    classes = dict(sorted((x, name or "object") for name, x in _numbers(contents).items()))
+    kept = {
+        x: y for x, y in _known(contents).document.items() if x not in ("path", "test", "download")
+    }
+    document = kept | {"train": images, "val": images, "names": classes}
     if count := contents.shape[0]:
         document["kpt_shape"] = [count, 3]  # type: ignore[assignment]
     if contents.point_names:
@@ -82,6 +96,32 @@ def remarks(contents: Contents) -> Iterator[str]:
     """Where Ultralytics will look."""
     if "labels" not in contents.path.absolute().parts:
         yield "Ultralytics looks for labels in a folder named labels, beside one named images."
+
+
+def _described_in(folder: Path) -> Dataset | None:
+    for path in sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")]):
+        if "kpt_shape" in (content := Text(path, ONE_SHAPE_BYTES).content):
+            return _dataset(content, path)
+    return None
+
+
+def _known(contents: Contents) -> Dataset:
+    """The description that the labels will lie under; or else that of their source."""
+    there = Datasets().of(contents.path if contents.path.suffix != ".txt" else contents.path.parent)
+    return contents.native if isinstance(contents.native, Dataset) and not there.shape else there
+
+
+@functools.lru_cache(1)
+def _numbers(contents: Contents) -> dict[str, int]:
+    """Each category's class. Those that have one keep it."""
+    numbers = {"" if name == "object" else name: x for x, name in _known(contents).classes.items()}
+    for name in contents.categories:
+        if name.isdecimal() and len(name) < 6 and int(name) not in numbers.values():
+            numbers.setdefault(name, int(name))
+    free = (x for x in itertools.count() if x not in numbers.values())
+    for name in contents.categories:
+        numbers[name] = numbers[name] if name in numbers else next(free)
+    return numbers
 
 
 def _dataset(content: str, path: Path) -> Dataset:
@@ -98,7 +138,9 @@ def _dataset(content: str, path: Path) -> Dataset:
             kind: [str(name) for name in own if isinstance(name, str | int)]
             for kind, own in (document.get("kpt_names") or {}).items()
         }
-        return Dataset((int(count), numbers), {int(k): str(x) for k, x in classes.items()}, points)
+        return Dataset(
+            (int(count), numbers), {int(k): str(x) for k, x in classes.items()}, points, document
+        )
 
 
 def _record(values: list[float], dataset: Dataset, where: str) -> Record:
@@ -128,6 +170,7 @@ def _record(values: list[float], dataset: Dataset, where: str) -> Record:
         tuple(names) if len(names) == count else (),
         where=where,
         category="" if category == "object" else category,
+        native=dataset if dataset.shape else None,
     )
 
 

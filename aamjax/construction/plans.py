@@ -1,0 +1,88 @@
+"""Plans of the models that a recipe builds, as plain data."""
+
+from dataclasses import KW_ONLY, dataclass
+
+from aamjax import appearance
+from aamjax.errors import InputError
+from aamjax.regression import regressors
+from aamjax.warp.frame import View
+
+Count = int | float
+"""A number of components or modes; or, as a float below 1, the share of the variance to keep."""
+
+
+@dataclass(frozen=True)
+class LevelPlan:
+    """A `Level` to be built. Its counts are capped at what the data can support.
+
+    ``learner`` makes its appearance model: see `appearance.pca`.
+    """
+
+    view: View
+    components: Count
+    modes: Count
+    prior_weight: float = 30.0
+    iterations: int = 10
+    after_cascade: bool = True
+    blend: float = 1.0
+    _: KW_ONLY
+    learner: appearance.Learner = appearance.pca
+
+    def __post_init__(self) -> None:
+        _check_counts(components=self.components, modes=self.modes)
+
+
+@dataclass(frozen=True)
+class RegressionPlan:
+    """Consecutive cascade stages on one view.
+
+    Attributes:
+        view: What the stages look at.
+        modes: The shape modes that they may move.
+        noise: For each stage, how far its training shapes are shaken, in object sizes. Earlier
+            stages fit their own training images too well, and would leave it nothing to learn.
+        ridge: The penalty, relative to the mean of X'X's diagonal.
+        components: If given, regress on this many appearance parameters, as the paper does, and
+            not on the features themselves.
+        learner: Makes each stage's regressor: see `regression.ridge`.
+    """
+
+    view: View
+    modes: Count
+    noise: tuple[float, ...]
+    ridge: float = 1.0
+    components: Count | None = None
+    _: KW_ONLY
+    learner: regressors.Learner = regressors.ridge
+
+    def __post_init__(self) -> None:
+        _check_counts(components=self.components, modes=self.modes)
+
+
+@dataclass(frozen=True)
+class CascadePlan:
+    """A cascade, and the perturbed starts that it learns from.
+
+    Attributes:
+        blocks: Its stages.
+        samples: The number of starts to aim for, over all images.
+        shift: The deviation of a start's position, in object sizes.
+        scale: The deviation of its log scale.
+        rotation: The deviation of its angle, in radians.
+        normal: Draw starts from a normal distribution about each target, as the paper does. Then
+            a deviation that is None is estimated from how the boxes lie about the targets.
+            Otherwise each object's own box is perturbed, with heavy tails.
+    """
+
+    blocks: tuple[RegressionPlan, ...]
+    samples: int
+    shift: float | None = 0.04
+    scale: float | None = 0.08
+    rotation: float | None = 0.08
+    normal: bool = False
+
+
+def _check_counts(**counts: Count | None) -> None:
+    for name, count in counts.items():
+        if count is not None and not (0 < count < 1 or (count >= 0 and count % 1 == 0)):
+            raise InputError(f"{name} is a whole number, or a share below 1, not {count!r}.")

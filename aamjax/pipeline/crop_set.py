@@ -1,0 +1,113 @@
+"""Construction's passes over the crops: in batches and threads, over devices and processes."""
+
+import functools
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from aamjax.batching import Batched, in_threads, padded_batches
+from aamjax.construction.survey import Viewer
+from aamjax.io.crops import cut_crops
+from aamjax.io.images import ImageSource
+from aamjax.numerics import concatenated
+from aamjax.placement import Crop
+from aamjax.runtime import devices
+from aamjax.warp.sampling import build_pyramid
+
+_pyramids = Batched(build_pyramid, shared=0)
+_batched = functools.lru_cache(64)(Batched)
+
+
+class CropSet:
+    """A `population.Crops` of an array, which may be a file mapped into memory.
+
+    It has (channels, height, width) for each object that is this process's ``own``.
+    """
+
+    def __init__(self, pixels: np.ndarray, own: np.ndarray | None = None) -> None:
+        self.pixels, self._own = pixels, np.ones(len(pixels), bool) if own is None else own
+        self._rows = np.cumsum(self._own) - 1
+        checksums = np.array([zlib.crc32(each) for each in pixels], np.uint32)
+        self.identities = devices.joined(checksums, self._own, len(self._own))
+
+    def map(
+        self, function: Callable[..., Any], shared: tuple, shapes: np.ndarray, chosen: np.ndarray
+    ) -> Any:
+        parts = [
+            jax.device_get(x) for x, _, _ in self.batches(function, shared, shapes[None], chosen)
+        ]
+        own = self._own[np.flatnonzero(chosen)]
+        return devices.joined(concatenated(parts, int(own.sum())), own, len(own))
+
+    def batches(
+        self, function: Callable[..., Any], shared: tuple, shapes: np.ndarray, weights: np.ndarray
+    ) -> Iterator[tuple[Any, tuple[np.ndarray, np.ndarray], np.ndarray]]:
+        apply, objects = _batched(function, len(shared)), len(self._own)
+        shared, size, copies = devices.replicated(shared), devices.batch_size(), len(shapes)
+
+        def run(batch: tuple[np.ndarray, int]) -> tuple[Any, Any, np.ndarray]:
+            rows, count = batch
+            if count:
+                crops = np.asarray(self.pixels[self._rows[rows % objects]])
+                crops[rows >= objects] = crops[rows >= objects, ..., ::-1]
+            else:
+                crops = np.zeros((size, *self.pixels.shape[1:]), self.pixels.dtype)
+            pyramids = _pyramids(crops)
+            found = [apply(*shared, pyramids, each[rows]) for each in shapes]
+            places = np.tile(np.arange(copies), size), np.repeat(rows, copies)
+            shares = np.repeat(weights[rows] * (np.arange(size) < count), copies).astype(np.float32)
+            return found[0] if copies == 1 else _by_object(found), places, shares
+
+        rows = np.flatnonzero(weights)
+        rows = rows[self._own[rows % objects]]
+        return in_threads(
+            run, padded_batches(rows, size) if len(rows) else [(np.zeros(size, int), 0)]
+        )
+
+    def total(self, sums: Any) -> Any:
+        return devices.total(sums)
+
+    def joined(self, rows: Any) -> Any:
+        own = np.arange(jax.process_count()) == jax.process_index()
+        counts = devices.total(own * np.int32(len(jax.tree.leaves(rows)[0])))
+        return devices.joined(rows, np.repeat(own, counts), int(counts.sum()))
+
+
+def viewer_of(images: Sequence[ImageSource], channels: int | None) -> Viewer:
+    """Each process decodes its own share of the images. Floats have so many ``channels``."""
+
+    def cut(crop: Crop, rows: np.ndarray, transforms: np.ndarray) -> np.ndarray:
+        own = devices.own_share(len(images))[rows]
+        crop = Crop(crop.height, crop.width, crop.resolution, channels or 1, bool(channels))
+
+        def some(part: np.ndarray) -> np.ndarray:
+            chosen = [images[row] for row in rows[part].tolist()]
+            return as_grey(cut_crops(crop, chosen, transforms[part], quiet=True)[0])
+
+        parts = np.array_split(np.flatnonzero(own), 1 + own.sum() // 16)
+        return devices.joined(np.concatenate(list(in_threads(some, parts))), own, len(rows))
+
+    def hold(pixels: np.ndarray) -> CropSet:
+        return CropSet(pixels[own := devices.own_share(len(pixels))], own)
+
+    return Viewer(cut, hold)
+
+
+def as_grey(crops: np.ndarray) -> np.ndarray:
+    """Crops as one channel of bytes. Each crop of floats is stretched over their range."""
+    grey = crops.mean(1, keepdims=True, dtype=np.float32)
+    if crops.dtype != np.uint8:
+        grey -= grey.min((2, 3), keepdims=True)
+        grey *= 255 / np.maximum(grey.max((2, 3), keepdims=True), 1e-30)
+    return grey.astype(np.uint8)
+
+
+@jax.jit
+def _by_object(copies: list[Array]) -> Array:
+    """Each object's rows together, so that they stay on its device."""
+    return jnp.stack(copies, 1).reshape(-1, *copies[0].shape[1:])

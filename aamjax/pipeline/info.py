@@ -1,0 +1,69 @@
+"""What a model is, and how it was built."""
+
+import math
+from typing import Any
+
+from aamjax.model import Model
+from aamjax.warp.frame import ReferenceFrame
+
+
+def info(model: Model) -> dict[str, Any]:
+    """A model's facts, as plain data for JSON. What an older file does not record is None."""
+    about = model.about
+    names = about.point_names or [str(index) for index in range(len(about.point_errors))]
+    return {
+        "points": len(model.mean_shape),
+        "point_names": list(about.point_names) or None,
+        "starts_from": "boxes" if model.uses_boxes else "whole images",
+        "placement": [round(edge, 3) for edge in model.placement],
+        "placement_was": about.placement,
+        "symmetric": model.symmetric,
+        "tries_flips": "always"
+        if model.turn_below > 1
+        else "if unsure"
+        if model.turn_below
+        else "never",
+        "recipe": about.recipe,
+        "seed": about.seed,
+        "aamjax_version": about.version,
+        "objects": about.objects,
+        "labelled_objects": about.labelled,
+        "example_shapes": about.examples,
+        "rounds": len(about.rounds),
+        "crop_resolution": model.crop.resolution,
+        "cascade": [
+            f"{len(block.means)} x {_looks_at(block.frame)}, {len(block.shape_model.modes)} modes"
+            for block in model.cascade
+        ],
+        "levels": [
+            f"{_looks_at(level.frame)}, {len(level.shape_model.modes)} modes, "
+            f"{len(level.appearance.basis)} components, {level.iterations} iterations"
+            for level in model.levels
+        ],
+        "cross_validated_error": about.error and round(about.error, 4),
+        "cross_validated_pixels": [
+            [name, error and round(error, 2)]
+            for name, error in zip(names, about.point_errors, strict=False)
+        ],
+    }
+
+
+def info_lines(model: Model) -> list[tuple[str, str]]:
+    """`info` as labels and texts, for people."""
+
+    def text(name: str, value: Any) -> str:
+        if name == "cross_validated_pixels":
+            return ", ".join(f"{point}: {'none' if x is None else x}" for point, x in value)
+        if isinstance(value, list):
+            return ("\n" if name in ("cascade", "levels") else ", ").join(map(str, value))
+        return ("no", "yes")[value] if isinstance(value, bool) else str(value)
+
+    facts = ((name, value) for name, value in info(model).items() if value not in (None, []))
+    return [(name.replace("_", " ").capitalize(), text(name, value)) for name, value in facts]
+
+
+def _looks_at(frame: ReferenceFrame) -> str:
+    tiles, feature = frame.layout[-1], frame.feature
+    name = getattr(feature, "__name__", type(feature).__name__)
+    where = f"{tiles} patches" if tiles > 1 else "the whole object"
+    return f"{name} on {where} ({math.prod(frame.layout):,} features)"

@@ -1,0 +1,80 @@
+"""What `fit` and `construct` share: boxes before the work, and statuses after it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from aamjax.fitting.lucas_kanade import History
+from aamjax.io.images import ImageSource, UnreadableImage, image_size
+from aamjax.io.provenance import settled
+from aamjax.io.records import Record
+from aamjax.status import FITTED
+
+
+class Fits(NamedTuple):
+    """One entry for each object.
+
+    Attributes:
+        shapes: (objects, points, 2), in its image's pixels. NaN if the image was unreadable.
+        status: ``ok``, ``labelled``, ``diverged``, ``outside``, ``flat`` or ``unreadable``.
+        confidence: The estimated chance that the error is under 0.05 of the object's size.
+        history: If asked for, the shapes (objects, steps, points, 2) and the costs (objects, steps)
+            of the generative fit. A level of k iterations adds k + 1 steps. The shapes are
+            blended as the levels' results are, so the last is the fit.
+        mirrored: Which objects are mirror images of the model's.
+    """
+
+    shapes: np.ndarray
+    status: np.ndarray
+    confidence: np.ndarray
+    history: History | None
+    mirrored: np.ndarray
+
+    def records(self, names: Sequence[str]) -> list[Record]:
+        """The fits under their images' names, for `write_annotations`."""
+        columns = (self.status.tolist(), self.confidence.tolist(), self.mirrored.tolist())
+        return [
+            Record(
+                name,
+                settled(shape) if status in FITTED else shape,
+                status=status,
+                confidence=confidence,
+                mirrored=mirrored,
+            )
+            for name, shape, status, confidence, mirrored in zip(
+                names, self.shapes, *columns, strict=True
+            )
+        ]
+
+
+def whole_image_boxes(images: Sequence[ImageSource]) -> np.ndarray:
+    """Each image as its own box. An unreadable one gets any box, and is reported when it is cut."""
+
+    def box(image: ImageSource) -> list[float]:
+        try:
+            width, height = image_size(image)
+        except UnreadableImage:
+            width = height = 1
+        return [-0.5, -0.5, width - 0.5, height - 0.5]
+
+    return np.reshape([box(image) for image in images], (-1, 4))
+
+
+def judged(
+    shapes: np.ndarray,
+    confidence: np.ndarray,
+    sizes: np.ndarray,
+    flat: np.ndarray,
+    transforms: np.ndarray,
+    diverged: np.ndarray | bool = False,
+) -> Fits:
+    """Fits with their statuses, given their images' sizes and crops' maps."""
+    x, y, width, height = shapes[..., 0] + 0.5, shapes[..., 1] + 0.5, sizes[:, :1], sizes[:, 1:]
+    seen = ((x >= 0) & (x <= width) & (y >= 0) & (y <= height)).mean(1)
+    unreadable: np.ndarray = sizes[:, 0] == 0
+    faults = [unreadable, seen < 0.2, flat, np.broadcast_to(diverged, flat.shape)]
+    status = np.select(faults, ["unreadable", "outside", "flat", "diverged"], "ok")
+    shapes[unreadable] = np.nan
+    sure = np.where(status == "ok", np.nan_to_num(confidence) * seen, 0.0)
+    return Fits(shapes, status, sure, None, np.linalg.det(transforms[:, :, :2]) < 0)

@@ -1,0 +1,109 @@
+"""Following objects through the frames of a video."""
+
+from collections.abc import Iterator, Sequence
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from aamjax.fitting.algorithm import Algorithm
+from aamjax.io.images import ImageSource, as_images
+from aamjax.model import Model
+from aamjax.numerics import concatenated
+from aamjax.pipeline.fit import Batches, fitter_for, starting_shapes
+from aamjax.pipeline.objects import Fits
+from aamjax.runtime.progress import progress_bar
+from aamjax.shape.procrustes import size
+
+FOUND = 0.5
+"""The next frame starts from the last fit that had this confidence."""
+
+_FORGETTING = 0.05  # Slow, so that a slow drift off the object counts as a drop too.
+_AROUND = 0.35 * np.array([[x, y] for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y])
+
+
+def track(
+    model: Model,
+    frames: Sequence[ImageSource],
+    boxes: ArrayLike | None = None,
+    *,
+    initial: ArrayLike | None = None,
+    algorithm: Algorithm | None = None,
+    iterations: int | None = None,
+    progress: bool = False,
+) -> Fits:
+    """Fit each frame from the last. The result has a row for each object, frame by frame.
+
+    A frame gets the generative fit alone. If confidence drops, the cascade runs from the last good
+    pose, and if that fails too, from places around it.
+
+    Args:
+        model: As for `fit`.
+        frames: Arrays or file names, in order.
+        boxes: (objects, 4) or (4,): the objects in the first frame.
+        initial: (objects, points, 2): shapes in the first frame, in place of boxes.
+        algorithm: As for `fit`.
+        iterations: As for `fit`.
+        progress: Show a progress bar.
+    """
+    stream = track_stream(
+        model, frames, boxes, initial=initial, algorithm=algorithm, iterations=iterations,
+        progress=progress,
+    )  # fmt: skip
+    return concatenated(list(stream))
+
+
+def track_stream(
+    model: Model,
+    frames: Sequence[ImageSource],
+    boxes: ArrayLike | None = None,
+    *,
+    initial: ArrayLike | None = None,
+    algorithm: Algorithm | None = None,
+    iterations: int | None = None,
+    progress: bool = False,
+) -> Iterator[Fits]:
+    """`track`, a frame at a time."""
+    boxes = None if boxes is None else np.array(boxes, ndmin=2)
+    count = next((len(x) for x in (initial, boxes) if x is not None), 1)  # type: ignore[arg-type]
+    last = starting_shapes(model, [as_images(frames)[0]] * count, boxes, initial)
+    follow, search = (
+        Batches(model, fitter_for(model, algorithm, use, iterations), 1)
+        for use in ("generative", "both")
+    )
+
+    def fitted(frame: ImageSource, start: np.ndarray, expected: float | None) -> Fits:
+        best = (search if expected is None else follow).once([frame], start[None])
+        if best.status[0] != "unreadable":
+            if expected is not None and _dropped(best.confidence[0], expected):
+                best = _surest(best, search.once([frame], start[None]))
+            if best.confidence[0] < FOUND:
+                around = start + size(start) * _AROUND[:, None]
+                wider = search.once([frame] * len(around), around)
+                best = _surest(best, wider) if wider.confidence.max() >= FOUND else best
+        return best
+
+    def each_frame() -> Iterator[Fits]:
+        expected: list[float | None] = [None] * count
+        with progress_bar("Tracking", len(frames), progress) as bar:
+            for frame in frames:
+                fits = concatenated([fitted(frame, *x) for x in zip(last, expected, strict=True)])
+                for index, sure in enumerate(fits.confidence.tolist()):
+                    before, expected[index] = expected[index] or sure, None
+                    if sure >= FOUND:
+                        last[index] = fits.shapes[index]
+                        expected[index] = max(sure, before + _FORGETTING * (sure - before))
+                bar.update()
+                yield fits
+
+    return each_frame()
+
+
+def _dropped(confidence: float, expected: float) -> bool:
+    """Whether the doubt has grown by half."""
+    return confidence < FOUND or 1 - confidence > 1.5 * (1 - expected)
+
+
+def _surest(*candidates: Fits) -> Fits:
+    every = concatenated(candidates)
+    return jax.tree.map(lambda leaf: leaf[every.confidence.argmax(), None], every)
