@@ -33,17 +33,15 @@ def learn_cascade(
 ) -> tuple[Regressions, ...]:
     """Learn to move perturbed starts onto the weighted objects' shapes, stage by stage."""
     population, rng = context.population, context.rng
-    targets, shares = (
-        population.both_ways(shapes),
-        population.weights_both_ways(weights, plan.samples // 2),
-    )
+    targets = population.both_ways(shapes)
+    shares = population.weights_both_ways(weights, plan.samples // 2)
     count = int(np.clip(round(plan.samples / np.count_nonzero(shares)), 1, _MOST_STARTS))
     starts = draw_starts(plan, population.both_ways(population.starts), targets, shares, count, rng)
     cascade = []
     for block in plan.blocks:
         frame = replace(population.frame(block.view), triangles=None)  # Only fitting needs them.
-        model, basis = population.shape_model, None
-        model, stages = model.truncated(how_many(block.modes, model.variances)), []
+        modes = how_many(block.modes, population.shape_model.variances)
+        model, basis, stages = population.shape_model.truncated(modes), None, []
         if block.components is not None:
             learned = learn_appearance(context, frame, shapes, weights, block.components)
             basis = learned.basis[: how_many(block.components, learned.variances, learned.residual)]
@@ -70,12 +68,11 @@ def _stage(samples: Samples, plan: RegressionPlan, basis: Tensor | None) -> tupl
     seen = replace(samples, batches=watched)
     if basis is None:
         regressor = plan.learner(seen, plan.ridge)
-    elif isinstance(
-        small := plan.learner(seen.mapped(lambda x: inner(x, basis)), plan.ridge), Linear
-    ):
-        regressor = Linear(contract(small.weights, basis), small.bias)
     else:
-        raise InputError("Only a linear regressor can work on a plan's components. Leave them out.")
+        small = plan.learner(seen.mapped(lambda x: inner(x, basis)), plan.ridge)
+        if not isinstance(small, Linear):
+            raise InputError("Only a linear regressor takes a plan's components. Leave them out.")
+        regressor = Linear(contract(small.weights, basis), small.bias)
     if jax.tree_util.all_leaves([regressor]):
         raise InputError(
             "A learner must return a pytree, such as jax.tree_util.Partial(f, arrays)."

@@ -5,15 +5,17 @@ from jax import Array
 
 from aamjax.fitting.hessian import shape_hessian
 from aamjax.fitting.problem import Gradients, Problem, descent_images, structure_tensor
-from aamjax.numerics import channel_sum, contract, inner, one_by_one, stack, stored
+from aamjax.numerics import Tensor, channel_sum, contract, inner, one_by_one, stack, stored
 from aamjax.warp.warping import gradients
 
 
 @one_by_one
 def _gram(
-    warp: Array, templates: list[Gradients], more: list[Array], weights: Array | None
+    warp: Array, templates: list[Gradients], more: list[Tensor], weights: Array | None
 ) -> Array:
-    images = jnp.concatenate([*(descent_images(warp, x) for x in templates), *(-x for x in more)])
+    images = jnp.concatenate(
+        [*(descent_images(warp, x) for x in templates), *(jnp.negative(x) for x in more)]
+    )
     if weights is not None:
         images *= jnp.tile(jnp.sqrt(weights), images.shape[1] // len(weights))
     images = stored(images)
@@ -54,7 +56,7 @@ class Jacobian:
             return self.dense_hessian()
         return shape_hessian(triangles, *at_edges, self._tensors()[0])
 
-    def dense_hessian(self, *bases: Array) -> Array:
+    def dense_hessian(self, *bases: Tensor) -> Array:
         """H = sum of SD' W SD, over J's images and the negated rows of any ``bases``."""
         return _gram(self._warp, self.gradients, list(bases), self._weights)
 

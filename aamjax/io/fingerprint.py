@@ -1,5 +1,6 @@
 """Recognising a job, so that unfinished work is only ever continued from the same inputs."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -70,7 +71,10 @@ def _members(value: Any) -> Any:
 
 
 def _of_function(function: types.FunctionType) -> list[Any]:
-    code, cells = function.__code__, [cell.cell_contents for cell in function.__closure__ or ()]
+    code, cells = function.__code__, []
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # Its variable may have no value yet.
+            cells.append(cell.cell_contents)
     used = [function.__globals__.get(name) for name in code.co_names]
     own = [x for x in used if not callable(x) or getattr(x, "__module__", 0) == function.__module__]
     return [function.__qualname__, code, function.__defaults__, cells, own]
