@@ -85,7 +85,7 @@ def write(file: TextIO, records: Iterable[Record], contents: Contents) -> None:
             images[record.name] = entry_for("images", old.image) | {"file_name": record.name} | size
         if record.category not in categories:
             category = entry_for("categories", old.category)
-            categories[record.category] = _category(category, record.category, contents)
+            categories[record.category] = _category(category, record, contents)
         entry = entry_for("annotations", old.annotation)
         entry |= {"image_id": images[record.name]["id"]}
         entry |= {"category_id": categories[record.category]["id"]}
@@ -136,9 +136,11 @@ def _record(native: Entry, where: str) -> Record:
     )
 
 
-def _category(old: dict[str, Any], name: str, contents: Contents) -> dict[str, Any]:
-    count, category = contents.shape[0], old | {"name": name or "object"}
+def _category(old: dict[str, Any], record: Record, contents: Contents) -> dict[str, Any]:
+    count, category = contents.shape[0], old | {"name": record.category or "object"}
     names = tuple(old.get("keypoints") or ())
+    if record.point_names not in ((), names):
+        return category | {"keypoints": record.point_names, "skeleton": []}
     alike = len(names) == count and contents.point_names in ((), names)
     if alike or (len(old) > 1 and not contents.fits):
         return category
