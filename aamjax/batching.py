@@ -70,7 +70,8 @@ class Batched(Generic[R]):
             place = sharded if self._splits(arguments) else replicated
             arguments = (*replicated(common), *place(mapped))
         leaves, tree = jax.tree.flatten(arguments)
-        key = (tree, *((getattr(x, "shape", ()), getattr(x, "dtype", type(x))) for x in leaves))
+        kinds: Any = ((getattr(x, "shape", ()), getattr(x, "dtype", type(x))) for x in leaves)
+        key = (jax.enable_x64.value, tree, *kinds)
         program, turn = self._programs.get(key) or self._compile(key, arguments)
         with turn:
             return jax.block_until_ready(program(*arguments))
@@ -109,9 +110,15 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         yield from map(function, items)
         return
     pending: collections.deque[Future[R]] = collections.deque()
+    double = jax.enable_x64.value
+
+    def call(item: T) -> R:
+        with jax.enable_x64(double):  # A thread does not inherit it.
+            return function(item)
+
     with ThreadPoolExecutor(workers()) as pool:
         for item in items:
-            pending.append(pool.submit(function, item))
+            pending.append(pool.submit(call, item))
             if len(pending) > workers():
                 yield pending.popleft().result()
         while pending:

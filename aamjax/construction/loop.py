@@ -1,8 +1,10 @@
 """The one construction loop."""
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+import jax
 import numpy as np
 
 from aamjax.checks import assert_shape
@@ -11,6 +13,8 @@ from aamjax.construction.population import Population
 from aamjax.construction.recipe import Recipe, Repeat, Step
 from aamjax.construction.state import Context, Observer, State, gain
 from aamjax.errors import InputError
+
+_log = logging.getLogger("aamjax")
 
 
 class Progress:
@@ -52,8 +56,11 @@ def run(context: Context, state: State) -> Iterator[State]:
         for step in repeat.stages if repeat.times else ():
             state = _after(step, replace(context, rng=rng), state)
         regressed = state.regressed is not before.regressed
+        judged = regressed or any(x.cost is not None for x in state.rounds[len(before.rounds) :])
+        if repeat.settle is not None and repeat.times and not judged and not before.passes:
+            _log.warning("A Repeat cannot settle, since its stages give no cost to context.record.")
         scores = (x.disagreement if regressed else x.cost for x in (before, state))
-        better = gain(*scores) if before.passes else np.inf
+        better = gain(*scores) if before.passes and judged else np.inf
         settled = repeat.settle is not None and better < repeat.settle
         if settled and better < 0:
             state = before._replace(rounds=context.record("undone", state, before.shapes).rounds)
@@ -61,6 +68,8 @@ def run(context: Context, state: State) -> Iterator[State]:
             state = state._replace(stage=state.stage + 1, passes=0)
         else:
             state = state._replace(passes=state.passes + 1)
+        kept = {view: x for view, x in state.guesses.items() if view in context.recipe.views}
+        state = state._replace(guesses=kept)  # As a checkpoint would bring it back.
         yield state
 
 
@@ -72,6 +81,7 @@ def _after(step: Step, context: Context, state: State) -> State:
         raise InputError(
             f"The stage {name} must return a state, such as state._replace(shapes=...)."
         )
+    new = State(*(np.array(x) if isinstance(x, jax.Array) else x for x in new))  # type: ignore[arg-type]
     assert_shape(f"shapes, as the stage {name} returned it,", new.shapes, *state.shapes.shape)
     if not np.isfinite(new.shapes).all():
         raise InputError(f"The stage {name} returned shapes that are not finite.")

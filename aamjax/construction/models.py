@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from aamjax.appearance import check_basis
 from aamjax.construction import work
 from aamjax.construction.calibration import learn_confidence
 from aamjax.construction.cascades import learn_cascade
@@ -29,6 +30,7 @@ def final_models(
     levels, guesses = [], state.guesses
     for plan in context.recipe.levels:
         level, guesses = learn_level(context, plan, state.shapes, weights, guesses, padded=False)
+        check_basis(level.appearance)
         levels.append(level)
         context.advance(work.of_passes(context.population, plan.view, 3))
     return regressions, tuple(levels), guesses

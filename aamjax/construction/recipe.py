@@ -9,7 +9,7 @@ from aamjax.errors import InputError
 from aamjax.features import Feature, colour, identity
 from aamjax.fitting.algorithm import Algorithm
 from aamjax.fitting.fitter import MAX_ITERATIONS
-from aamjax.warp.frame import seen_through
+from aamjax.warp.frame import View, seen_through
 
 Step = Callable[[Any, Any], Any]
 """``step(context, state) -> state``: see `Context` and `State`."""
@@ -23,12 +23,17 @@ class Repeat:
 
     A pass is judged by how closely its cascade, on images that it has not seen, foretells the
     shapes that the pass ends with; without a cascade, by the cost. A pass that does worse is
-    undone. With ``settle`` None, every pass is run and kept.
+    undone. A stage of one's own gives its cost to `Context.record`. With ``settle`` None, every
+    pass is run and kept.
     """
 
     stages: tuple[Step, ...]
     times: int
     settle: float | None = None
+
+    def __post_init__(self) -> None:
+        if any(isinstance(stage, Repeat) for stage in self.stages):
+            raise InputError("A Repeat cannot hold another. Write the inner one out: stages * 2.")
 
 
 Stage = Step | Repeat
@@ -93,6 +98,11 @@ class Recipe:
         return [
             x for step in self.steps if isinstance(x := getattr(step, "level", None), LevelPlan)
         ]
+
+    @property
+    def views(self) -> list[View]:
+        """Those of the stages' levels, and then of the final ones."""
+        return list(dict.fromkeys(level.view for level in (*self.round_levels, *self.levels)))
 
     def mapped(self, change: Callable[[Any], Any]) -> "Recipe":
         """The recipe with every stage and every plan passed through a function."""

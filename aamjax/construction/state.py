@@ -29,7 +29,7 @@ class State(NamedTuple):
         unsearched: The same after a single run of it.
         costs: The cost of its latest generative fit.
         trusted: The unlabelled objects that may be learned from.
-        guesses: The latest PCA of each view.
+        guesses: The latest PCA of each view. Only the recipe's ``views`` outlast a pass.
         rounds: What has been done.
         stage: The number of finished stages.
         passes: The number of finished passes, if the next stage is a `Repeat`.

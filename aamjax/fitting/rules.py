@@ -169,5 +169,5 @@ def _regulated(
     # The first step of parameters that start at their optimum is rounding, with any sign.
     energy = state.previous**2 * system.reference_diagonal()
     coefficients = state.coefficients * jnp.where(energy > _ROUNDING * jnp.max(energy), factor, 1)
-    coefficients = jnp.minimum(coefficients, cap / system.reference_diagonal())
-    return increment, _Regulation(coefficients, increment)
+    excess = coefficients * system.reference_diagonal() / cap  # So an infinite cap has gradients.
+    return increment, _Regulation(coefficients / jnp.maximum(excess, 1), increment)

@@ -25,8 +25,7 @@ class Checkpoint:
     """The file of one job, which ``key`` identifies. Without a path, nothing is kept."""
 
     def __init__(self, path: Path | None, key: str, recipe: Recipe) -> None:
-        self._path, self._key = path, key
-        self._views = list(dict.fromkeys(level.view for level in recipe.round_levels))
+        self._path, self._key, self._views = path, key, recipe.views
 
     def save(self, state: State) -> None:
         """Replace the file, all at once."""

@@ -75,6 +75,13 @@ def _of_function(function: types.FunctionType) -> list[Any]:
     for cell in function.__closure__ or ():
         with contextlib.suppress(ValueError):  # Its variable may have no value yet.
             cells.append(cell.cell_contents)
-    used = [function.__globals__.get(name) for name in code.co_names]
+    used = [function.__globals__.get(name) for name in _names(code)]
     own = [x for x in used if not callable(x) or getattr(x, "__module__", 0) == function.__module__]
-    return [function.__qualname__, code, function.__defaults__, cells, own]
+    return [function.__qualname__, code, function.__defaults__, function.__kwdefaults__, cells, own]
+
+
+def _names(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            yield from _names(inner)

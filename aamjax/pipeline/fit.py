@@ -130,11 +130,12 @@ def fitter_for(
 ) -> Fitter:
     """`make_fitter`, on the devices. A model's latest is kept, so fitting again is quick."""
     algorithm, settings = algorithm or Algorithm(), (use, iterations, history)
+    wanted = (settings, table_kinds(algorithm), jax.enable_x64.value)
     key, fitter = _LATEST.get(model, (None, None))
-    if fitter is None or key != (settings, table_kinds(algorithm)):
+    if fitter is None or key != wanted:
         fitter = replicated(make_fitter(model, algorithm, *settings))
         if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(fitter)):
-            _LATEST[model] = (settings, table_kinds(algorithm)), fitter
+            _LATEST[model] = wanted, fitter
     return replace(fitter, problems=tuple(replace(x, algorithm=algorithm) for x in fitter.problems))
 
 

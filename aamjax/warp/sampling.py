@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jaxtyping import Float, Shaped
 
 OCTAVES = 4
+_MOST_COLOURS = 4
 
 
 @pytree
@@ -70,6 +71,11 @@ def build_pyramid(
     if isinstance(image, Pyramid):
         return image
     assert_shape("image", image, None, None, None)
+    if image.shape[2] <= _MOST_COLOURS < image.shape[0]:
+        raise ValueError(
+            f"The argument image must be (channels, height, width), but is {image.shape}, which "
+            "has its channels last. Pass image.transpose(2, 0, 1)."
+        )
     if image.dtype != jnp.uint8 and not jnp.issubdtype(image.dtype, jnp.floating):
         raise TypeError(f"The argument image must be uint8 or floats, not {image.dtype}.")
     packs, level = image.dtype == jnp.uint8, real(jnp.asarray(image))

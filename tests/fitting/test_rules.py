@@ -68,6 +68,16 @@ def test_the_cap_limits_the_coefficients():
     assert_allclose(uncapped, np.array([-0.125, -0.25]) * 1.1**28, rtol=1e-4)
 
 
+def test_a_rule_without_a_cap_has_gradients():
+    def second(curvature):
+        system, rule = Given([1.0, 1.0]), rules.regulated(cap=math.inf)
+        system.H = curvature * system.H
+        _, state = rule.step(system, rule.init(system))
+        return rule.step(system, state)[0][0]
+
+    assert_allclose(jax.grad(second)(1.0), 0.125, rtol=1e-5)
+
+
 def test_hyperparameters_can_be_swept_with_vmap():
     third = jax.vmap(lambda eta: increments(rules.regulated(eta), [[1.0, 1.0]] * 3)[-1][0])
     assert_allclose(third(jnp.array([1.2, 2.0])), [-0.15, -0.25], rtol=1e-5)

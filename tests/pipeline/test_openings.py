@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import aamjax
 from aamjax import recipes
+from aamjax.io.fingerprint import fingerprint
 from tests.helpers import SMALL, error
 
 QUICK = replace(SMALL, stages=SMALL.stages[:1], cascade=aamjax.CascadePlan((), 0))
@@ -109,6 +110,79 @@ def test_a_thin_plate_spline_and_a_non_linear_regressor_are_saved_whole(fish, ne
     aamjax.save_model(aamjax.train(*fish, recipe=recipe), tmp_path / "m.aam")
     fits = aamjax.fit(aamjax.load_model(tmp_path / "m.aam"), new_fish.images, new_fish.boxes)
     assert error(fits.shapes, new_fish.shapes) < 0.02
+
+
+def test_a_learner_that_spoils_the_basis_gives_no_model(fish):
+    plan = replace(SMALL.levels[-1], learner=lambda _, guess: replace(guess, basis=2 * guess.basis))
+    with pytest.raises(aamjax.InputError, match="not orthonormal"):
+        aamjax.train(*fish, recipe=replace(QUICK, levels=(plan,)))
+
+
+def test_a_stage_may_return_jax_arrays(fish, new_fish):
+    def converted(context, state):
+        return state._replace(shapes=jnp.asarray(state.shapes), costs=jnp.asarray(state.costs))
+
+    def first(stage):
+        return build(fish, new_fish, replace(QUICK, stages=(stage, *QUICK.stages))).fits.shapes
+
+    assert_array_equal(first(converted), first(lambda context, state: state))
+
+
+@pytest.mark.parametrize("resolution", [None, 18], ids=["final view", "private view"])
+def test_a_stage_that_keeps_its_pca_resumes_to_the_same_model(fish, new_fish, tmp_path, resolution):
+    plan = QUICK.levels[0]
+    plan = replace(plan, view=replace(plan.view, resolution=resolution or plan.view.resolution))
+
+    def learn(context, state):
+        weights = np.ones(len(state.shapes))
+        _, guesses = aamjax.learn_level(context, plan, state.shapes, weights, state.guesses)
+        return state._replace(guesses=guesses)
+
+    recipe = replace(QUICK, stages=(learn, learn))
+    whole, resumed = (build(fish, new_fish, recipe, checkpoint=tmp_path / "c") for _ in range(2))
+    assert_array_equal(*(x.model.levels[0].appearance.basis for x in (whole, resumed)))
+
+
+@pytest.mark.parametrize(("cost", "passes"), [(1.0, 2), (None, 4)])
+def test_a_repeat_settles_on_a_stages_cost_or_says_why_not(fish, new_fish, caplog, cost, passes):
+    def still(context, state):
+        return context.record("still", state, state.shapes, cost)
+
+    built = build(fish, new_fish, replace(QUICK, stages=(aamjax.Repeat((still,), 4, 0.5),)))
+    assert len(built.model.about.rounds) == passes
+    assert ("cannot settle" in caplog.text) == (cost is None)
+    with pytest.raises(aamjax.InputError, match="cannot hold another"):
+        aamjax.Repeat((aamjax.Repeat((still,), 2),), 2)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "BY = {}\ndef stage(shapes): return list(map(lambda x: x + BY, shapes))",
+        "def stage(shapes, *, by={}): return shapes + by",
+    ],
+)
+def test_a_stage_is_known_by_all_the_values_that_it_uses(source):
+    def known_as(value):
+        exec(source.format(value), names := {})
+        return fingerprint(names["stage"])
+
+    assert known_as(1) == known_as(1) != known_as(2)
+
+
+def test_an_image_with_its_channels_last_is_refused_by_the_core(model, crops):
+    with pytest.raises(ValueError, match="channels last"):
+        aamjax.fit_crop(aamjax.make_fitter(model), crops[0][0].transpose(1, 2, 0), crops[1][0])
+
+
+def test_the_precision_of_a_context_reaches_every_batch(model, new_fish):
+    def precision():
+        images, boxes = new_fish.images[:2], new_fish.boxes[:2]
+        return aamjax.fit(model, images, boxes, history=True, iterations=1).history.costs.dtype
+
+    assert precision() == np.float32
+    with jax.enable_x64():
+        assert precision() == np.float64
 
 
 @pytest.fixture
