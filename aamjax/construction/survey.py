@@ -190,7 +190,7 @@ def _estimated(
     transforms = crop.transforms(corners, starts)
     crops = viewer.cut(crop, rows, transforms)
     usable = ~is_flat(crops)
-    if usable.sum() < 2:
+    if len({crop.tobytes() for crop in crops[usable]}) < 2:  # Each fold needs a picture of its own.
         return Placement(), 0
     rows, boxes, transforms = rows[usable], boxes[usable], transforms[usable]
     starts, model = to_crop(transforms, starts[usable]), modes_about(corners, corners[None])

@@ -44,7 +44,7 @@ def test_composing_a_similarity_applies_it_in_the_reference_frame(shape_model, s
     pose = parameters(seed)._replace(weights=np.zeros(8, np.float32))
     increment = np.float32([0.1, -0.2, 0.3, 0.4, *np.zeros(8)])
     inner = (shape_model.mean @ [1, 1j]) * (1.3 + 0.4j) + (0.1 - 0.2j)
-    expected = inner * complex(*pose.turn) + complex(*pose.centre)
+    expected = inner * complex(*pose.scale_rotation) + complex(*pose.centre)
     found = np.asarray(synthesise(shape_model, compose(shape_model, pose, increment)))
     assert_allclose(found @ [1, 1j], expected, atol=1e-3)
 
