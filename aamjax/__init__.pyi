@@ -14,6 +14,7 @@ from .construction.levels import fit_level as fit_level
 from .construction.levels import learn_level as learn_level
 from .construction.plans import CascadePlan as CascadePlan
 from .construction.plans import LevelPlan as LevelPlan
+from .construction.plans import LocatorPlan as LocatorPlan
 from .construction.plans import RegressionPlan as RegressionPlan
 from .construction.population import Population as Population
 from .construction.recipe import Recipe as Recipe

@@ -23,6 +23,7 @@ __all__ = [
     "intensity",
     "normalised_gradients",
     "normalised_intensity",
+    "orientations_and_shade",
     "soft_gradients",
 ]
 
@@ -84,6 +85,12 @@ class OrientationChannels:
         energy = stored(channel_sum(pooled**2))
         floor = 0.02 * jnp.mean(energy, (0, 1)) + _FAINT**2
         return jnp.sqrt(pooled * stored(lax.rsqrt(_blurred(energy) + floor)) + 1e-4)
+
+
+def orientations_and_shade(image: Array) -> Array:
+    """`OrientationChannels` of four pixels, and each cell's normalised intensity as a ninth."""
+    shade = _pooled(_pooled(normalised_intensity(image)[:, 1:-1, 1:-1], 4, 1), 4, 2)
+    return jnp.concatenate([OrientationChannels(4)(image), 0.35 * shade])
 
 
 def _slopes(image: Array) -> tuple[Array, Array]:

@@ -12,6 +12,7 @@ from aamjax.appearance import AppearanceModel, reconstruct
 from aamjax.numerics import Tensor, pytree, static
 from aamjax.placement import Crop, Placement
 from aamjax.regression.cascade import Regressions
+from aamjax.regression.locator import Locator
 from aamjax.shape.model import Parameters, ShapeModel, synthesise
 from aamjax.warp.frame import ReferenceFrame
 from aamjax.warp.warping import unwarp
@@ -108,9 +109,11 @@ class Model:
         crop: The picture that is cut out for each object.
         placement: Where the starting shape sits in a box.
         uses_boxes: False if the model was built with each whole image as its box.
-        turn_below: A fit with less confidence than this is tried again, mirrored and half-turned.
+        turn_below: A fit with less confidence than this is tried again, mirrored and half-turned;
+            or with a locator, from its other hypotheses.
         symmetric: The object is its own mirror image, so that no fit is mirrored.
         about: How it was built. Fitting does not read it.
+        locator: Finds the start in a whole image. Without one, ``placement`` gives it.
     """
 
     mean_shape: Tensor
@@ -123,6 +126,7 @@ class Model:
     turn_below: float = static(default=0.0)
     symmetric: bool = static(default=False)
     about: About = static(default=About())
+    locator: Locator | None = None
 
 
 def instance(

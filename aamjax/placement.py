@@ -34,6 +34,11 @@ def flipped(shapes: np.ndarray, boxes: np.ndarray, ways: np.ndarray) -> np.ndarr
     return np.where(FLIPS[ways][:, None] < 0, 2 * centres - shapes, shapes)
 
 
+def boxes_around(shapes: np.ndarray) -> np.ndarray:
+    """The tight box of each of (objects, points, 2)."""
+    return np.concatenate([shapes.min(1), shapes.max(1)], 1)
+
+
 def ways_faced(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
     """The flip that brings each shape nearest to the mean's orientation."""
     turn, _, mirrored = poses(mean, shapes)

@@ -20,7 +20,7 @@ from experiments.tables import Remark
 AAMJAX = (sys.executable, "-m", "aamjax")
 ROOT = Path(__file__).parent.parent
 
-PEERS = flags.DEFINE_string("peers", None, "The Python that has menpofit and dlib.")
+PEERS = flags.DEFINE_string("peers", None, "The Python that has the peers: see the docs.")
 _CORETYPE = flags.DEFINE_string("coretype", "", "The peers' OPENBLAS_CORETYPE, such as SkylakeX.")
 
 

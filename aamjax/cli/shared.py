@@ -14,7 +14,7 @@ from aamjax.runtime.cache import use_compilation_cache
 from aamjax.runtime.devices import join_cluster
 from aamjax.runtime.limits import keep_within_limits
 
-WHOLE_IMAGES = "There are no boxes, so each whole image is its box."
+WHOLE_IMAGES = "There are no boxes, so each whole image is taken to show one object."
 
 _log = logging.getLogger("aamjax")
 

@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from aamjax import appearance
 from aamjax.errors import InputError
+from aamjax.features import Feature
 from aamjax.regression import regressors
 from aamjax.warp.frame import View
 
@@ -80,6 +81,26 @@ class CascadePlan:
     scale: float | None = 0.08
     rotation: float | None = 0.08
     normal: bool = False
+
+
+@dataclass(frozen=True)
+class LocatorPlan:
+    """A `Locator`, for images that come without boxes. The labels say which poses it searches.
+
+    Attributes:
+        feature: What its templates look at, in grey.
+        resolution: The object's size, in pixels, when they do.
+        views: The number of turned and scaled copies of the labelled images to learn from.
+        ridge: The penalty, relative to the mean of X'X's diagonal.
+        reach: How far off a start may be, in object sizes. If one placement in the whole image is
+            that near to nine labels in ten, no locator is built. With 0, one always is.
+    """
+
+    feature: Feature
+    resolution: float = 28.0
+    views: int = 640
+    ridge: float = 0.5
+    reach: float = 0.2
 
 
 def _check_counts(**counts: Count | None) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass, replace
 from typing import Any
 
-from aamjax.construction.plans import CascadePlan, LevelPlan
+from aamjax.construction.plans import CascadePlan, LevelPlan, LocatorPlan
 from aamjax.errors import InputError
 from aamjax.features import Feature, colour, identity
 from aamjax.fitting.algorithm import Algorithm
@@ -65,6 +65,7 @@ class Recipe:
         algorithm: How the stages fit. By default, alternating Gauss-Newton.
         floats: Keep arrays as floats, with all their channels. That also follows from the feature
             `identity`, and from images with more than four channels.
+        locator: How to find the object in pictures without boxes, if some are labelled.
     """
 
     stages: tuple[Stage, ...]
@@ -85,6 +86,7 @@ class Recipe:
     name: str = "custom"
     algorithm: Algorithm | None = None
     floats: bool = False
+    locator: LocatorPlan | None = None
 
     @property
     def steps(self) -> list[Step]:

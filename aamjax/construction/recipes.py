@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from aamjax.construction.plans import CascadePlan, Count, LevelPlan, RegressionPlan
+from aamjax.construction.plans import CascadePlan, Count, LevelPlan, LocatorPlan, RegressionPlan
 from aamjax.construction.recipe import Recipe, Repeat, Step
 from aamjax.construction.stages.align import Align
 from aamjax.construction.stages.anchor import Anchor
@@ -15,6 +15,7 @@ from aamjax.features import (
     intensity,
     normalised_gradients,
     normalised_intensity,
+    orientations_and_shade,
     soft_gradients,
 )
 from aamjax.warp.frame import Patches, Whole
@@ -117,6 +118,7 @@ def _preset(
         trust=0.7,
         folds=3,
         name=name,
+        locator=LocatorPlan(orientations_and_shade),
     )
 
 

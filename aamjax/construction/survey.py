@@ -25,6 +25,7 @@ from aamjax.placement import (
     to_image,
     ways_faced,
 )
+from aamjax.regression.locator import Locator
 from aamjax.shape.model import ShapeModel
 from aamjax.shape.procrustes import learn_shape_model, modes_about, overlaid
 from aamjax.shape.symmetry import Symmetry, find_symmetry, mirrored
@@ -81,6 +82,8 @@ class Survey(NamedTuple):
         origin: Whether that was given, learned or estimated.
         ways: How each object faces: an index into `placement.FLIPS`.
         mixed: Whether the labelled objects face more than one way.
+        locator: What found the objects, if they had to be searched for.
+        found: (objects, hypotheses, points, 2): where it puts the mean shape, the best first.
     """
 
     shape_model: ShapeModel
@@ -91,9 +94,13 @@ class Survey(NamedTuple):
     origin: str
     ways: np.ndarray
     mixed: bool
+    locator: Locator | None = None
+    found: np.ndarray | None = None
 
     def starts(self, known: Supervision) -> np.ndarray:
         """The mean shape in each object's box; or over its labels, if it has no box."""
+        if self.found is not None:
+            return self.found[:, 0].copy()
         mean, boxes = np.asarray(self.shape_model.mean), np.nan_to_num(known.boxes)
         starts = flipped(place(mean, self.placement, boxes), boxes, self.ways)
         unboxed = np.isnan(known.boxes[known.rows, 0])

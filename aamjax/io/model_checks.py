@@ -10,6 +10,7 @@ import numpy as np
 from aamjax.checks import MAX_POINTS
 from aamjax.fitting.fitter import MAX_ITERATIONS
 from aamjax.model import Model
+from aamjax.regression.locator import Locator, candidates
 from aamjax.shape.model import ShapeModel
 from aamjax.warp.frame import ReferenceFrame
 from aamjax.warp.sampling import OCTAVES
@@ -35,6 +36,8 @@ def check_model(model: Any) -> None:
     _require(np.isfinite([*model.placement, model.turn_below]).all())
     _require(len(model.about.point_names) in (0, points))
     _require(model.confidence.template.shape == (_features(model.confidence.frame, model),))
+    if model.locator is not None:
+        _check_locator(model.locator, points)
     for block in model.cascade:
         stages, size = len(block.means), _features(block.frame, model)
         parameters = _parameters(block.shape_model, points)
@@ -49,6 +52,19 @@ def check_model(model: Any) -> None:
         )
         # Fitting tabulates how every cell moves with every parameter.
         _require(20 * size * _parameters(level.shape_model, points) <= _MOST_BYTES)
+
+
+def _check_locator(locator: Locator, points: int) -> None:
+    view, templates = locator.view, len(locator.filters)
+    _require(0 < view.width == view.height <= _MOST_SIDE and view.resolution > 0)
+    _require(view.channels == 1 and not view.floats and 0 < templates <= _MOST_PARTS)
+    _require(locator.sizes.ndim == 1 and 0 < len(locator.sizes) <= _MOST_PARTS)
+    _require(locator.sizes.min() > 0 and 0 < getattr(locator.feature, "cell", 1) <= 64)
+    _require(
+        locator.shapes.shape == (templates, points, 2) and locator.biases.shape == (templates,)
+    )
+    pixels = jax.ShapeDtypeStruct((1, view.width, view.width), np.uint8)
+    _require(jax.eval_shape(candidates, locator, pixels, np.ones(2))[0].size)
 
 
 def _parameters(shape_model: ShapeModel, points: int) -> int:

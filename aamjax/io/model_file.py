@@ -69,7 +69,7 @@ def save_model(model: Model, path: str | Path) -> None:
         return [encode(item) for item in value] if isinstance(value, tuple | list) else value
 
     def own(function: Any, owner: Any) -> dict[str, Any]:
-        entry: dict[str, Any] = {"channels": model.crop.channels}
+        entry: dict[str, Any] = {"channels": 1 if owner is model.locator else model.crop.channels}
         if isinstance(owner, Regressions):
             entry = {"inputs": owner.means.shape[1]}
         entry["response"], inner = encode(_response(function, entry)), function

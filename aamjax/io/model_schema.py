@@ -11,6 +11,7 @@ from aamjax.appearance import AppearanceModel
 from aamjax.model import About, ConfidenceModel, Level, Model, Round
 from aamjax.placement import Crop, Placement
 from aamjax.regression.cascade import Regressions
+from aamjax.regression.locator import Locator
 from aamjax.regression.regressors import Linear, RandomFeatures
 from aamjax.shape.model import ShapeModel
 from aamjax.warp.frame import ReferenceFrame
@@ -39,7 +40,7 @@ KINDS = {
     "model": Kind(
         Model,
         "mean_shape cascade levels reference=confidence crop placement uses_boxes turn_below "
-        "symmetric about",
+        "symmetric about locator",
     ),
     "about": Kind(
         About,
@@ -52,6 +53,7 @@ KINDS = {
     ),
     "reference": Kind(ConfidenceModel, "frame template typical"),
     "regressions": Kind(Regressions, "frame shape_model regressors means"),
+    "locator": Kind(Locator, "shapes filters biases sizes view feature"),
     "linear": Kind(Linear, "weights bias"),
     "random_features": Kind(RandomFeatures, "hidden output"),
     "frame": Kind(
@@ -70,6 +72,7 @@ FEATURES: dict[str, Callable[..., Any]] = {
     "normalised_intensity": features.normalised_intensity,
     "colour": features.colour,
     "normalised_gradients": features.normalised_gradients,
+    "orientations_and_shade": features.orientations_and_shade,
     "soft_gradients": features.soft_gradients,
 }
 

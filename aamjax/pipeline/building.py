@@ -114,6 +114,7 @@ def build(job: Job, surveyed: Survey) -> Construction:
         known.uses_boxes,
         _TURN_BELOW * recipe.either_way,
         surveyed.symmetric,
+        locator=surveyed.locator,
     )
     example_of, unseen = np.zeros(len(shapes), int), np.full_like(shapes, np.nan)
     example_of[known.rows] = np.arange(len(known.rows))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -20,7 +21,8 @@ from aamjax.model import Model
 from aamjax.numerics import with_rows
 from aamjax.pipeline.building import Construction, Job, build
 from aamjax.pipeline.crop_set import viewer_of
-from aamjax.pipeline.fit import Batches
+from aamjax.pipeline.fit import Batches, Starts
+from aamjax.pipeline.locating import located
 from aamjax.pipeline.supervision import supervise
 from aamjax.runtime.devices import batch_size
 
@@ -54,7 +56,8 @@ def construct(
         images: Arrays or file names, of any sizes. Repeat an image for each object in it.
         shapes: (examples, points, 2): example shapes, from any images. NaN marks a missing point.
             3D ones, (sets, points, 3), are first given to `project_shapes`.
-        boxes: (objects, 4): x_min, y_min, x_max, y_max. Without them, each image is its own box.
+        boxes: (objects, 4): x_min, y_min, x_max, y_max. Without them, each image has one object,
+            which is searched for if the labelled ones lie in many places.
         shape_boxes: The examples' own boxes, which teach where a shape sits in its box.
         labelled: Images with landmarks, which anchor the model and can stand in for ``shapes``.
         placement: Left, top, right and bottom of a shape, as fractions of its box.
@@ -108,7 +111,10 @@ def _constructed(job: Job) -> Construction:
         job = job._replace(
             channels=channels, recipe=replace(job.recipe, mirror=False, either_way=False)
         )
-    surveyed = survey(job.known, viewer_of(job.known.images, job.channels), job.recipe, job.seed)
+    known, viewer = job.known, viewer_of(job.known.images, job.channels)
+    surveyed = survey(known, viewer, job.recipe, job.seed)
+    if job.recipe.locator and not (known.uses_boxes or known.placement or job.channels):
+        surveyed = located(job.recipe.locator, known, surveyed, viewer, job.seed, job.progress)
     paths: Sequence[Path | None] = (
         checkpoints(job.checkpoint) if job.checkpoint else [None] * _ATTEMPTS
     )
@@ -134,19 +140,23 @@ def _constructed(job: Job) -> Construction:
 def _ways_found(
     built: Construction, known: Supervision, surveyed: Survey
 ) -> tuple[Construction, np.ndarray]:
-    """Fit doubtful objects every way round. Those that do better so get that fit."""
+    """Fit doubtful objects from their other starts. Those that do better so get that fit."""
     model, fits, ways = built.model, built.fits, surveyed.ways.copy()
-    below = _ALWAYS if surveyed.mixed else _SURE
+    below = model.turn_below if model.locator else _ALWAYS if surveyed.mixed else _SURE
     rows = np.flatnonzero((fits.confidence < below) & (fits.status == "ok"))
     # A symmetric object could only be upside down, which a poor model suspects far too often.
-    if model.turn_below and len(rows) and (surveyed.mixed or not model.symmetric):
-        starts = surveyed.starts(known)
+    if model.turn_below and len(rows) and (surveyed.mixed or model.locator or not model.symmetric):
+        starts = Starts(surveyed.starts(known), known.boxes, surveyed.found)
         fitting = Batches(model, make_fitter(model), batch_size(), _ALWAYS)
-        again, flips = fitting.shared(
-            rows, lambda x: ([known.images[row] for row in x.tolist()], starts[x], known.boxes[x])
-        )
-        if not surveyed.mixed and np.count_nonzero(flips) <= max(_MANY * len(fits.shapes), 2):
-            flips = flips * (again.confidence > _SURE) * (fits.confidence[rows] < model.turn_below)
+
+        def prepared(some: np.ndarray) -> tuple[list[ImageSource], Starts]:
+            images = [known.images[row] for row in some.tolist()]
+            return images, jax.tree.map(lambda leaf: leaf[some], starts)
+
+        again, flips = fitting.shared(rows, prepared)
+        if not model.locator:
+            if not surveyed.mixed and np.count_nonzero(flips) <= max(_MANY * len(fits.shapes), 2):
+                flips *= (again.confidence > _SURE) * (fits.confidence[rows] < model.turn_below)
+            ways[rows] ^= flips
         fits = with_rows(fits, rows[flips > 0], again, flips > 0)
-        ways[rows] ^= flips
     return built._replace(fits=fits), ways

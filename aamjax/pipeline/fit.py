@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -21,8 +21,9 @@ from aamjax.io.images import ImageSource, as_images
 from aamjax.io.video import Video
 from aamjax.model import Model
 from aamjax.numerics import concatenated, with_rows
+from aamjax.pipeline.locating import locate
 from aamjax.pipeline.objects import Fits, judged, whole_image_boxes
-from aamjax.placement import flipped, is_flat, place, to_crop, to_image
+from aamjax.placement import boxes_around, flipped, is_flat, place, to_crop, to_image
 from aamjax.runtime.devices import batch_size, from_leader, joined, own_share, replicated
 from aamjax.runtime.progress import progress_bar
 from aamjax.shape.procrustes import overlaid
@@ -35,6 +36,14 @@ _BATCHES_A_PART = 64
 _BYTES_A_PART = 256 * 10**6
 _CONVINCING = 0.9  # A face that is fitted upside down can reach 0.7.
 _LIKELY = 0.5
+
+
+class Starts(NamedTuple):
+    """Objects' starting shapes, the boxes that they are flipped in, and all of a locator's."""
+
+    shapes: np.ndarray
+    boxes: np.ndarray
+    rivals: np.ndarray | None = None
 
 
 def fit(
@@ -91,9 +100,9 @@ def fit_stream(
     doubts = shapes is None and (use != "cascade" or model.turn_below > 1)
     fitting = Batches(model, fitter, size, model.turn_below * doubts)
 
-    def prepared(rows: np.ndarray) -> tuple[list[ImageSource], np.ndarray, np.ndarray]:
+    def prepared(rows: np.ndarray) -> tuple[list[ImageSource], Starts]:
         chosen = [images[row] for row in rows.tolist()]
-        return chosen, *_starts(
+        return chosen, _starts(
             model, chosen, *(x if x is None else x[rows] for x in (corners, shapes))
         )
 
@@ -118,7 +127,7 @@ def starting_shapes(
     initial: ArrayLike | None = None,
 ) -> np.ndarray:
     """Where `fit` starts, given the same arguments."""
-    return _starts(model, images, *_checked(model, len(images), boxes, initial))[0]
+    return _starts(model, images, *_checked(model, len(images), boxes, initial)).shapes
 
 
 def fitter_for(
@@ -140,7 +149,7 @@ def fitter_for(
 
 
 class Batches:
-    """Fits in batches of one size. Below a confidence, it tries other ways round too."""
+    """Fits in batches of one size. Below a confidence, it tries other starts too."""
 
     def __init__(self, model: Model, fitter: Fitter, size: int, turn_below: float = 0.0) -> None:
         self._model, self._fitter, self._size, self._turn_below = model, fitter, size, turn_below
@@ -148,27 +157,32 @@ class Batches:
     def shared(
         self,
         rows: np.ndarray,
-        prepared: Callable[[np.ndarray], tuple[list[ImageSource], np.ndarray, np.ndarray]],
+        prepared: Callable[[np.ndarray], tuple[list[ImageSource], Starts]],
         progress: Callable[[int], object] = lambda count: None,
     ) -> tuple[Fits, np.ndarray]:
-        """Fits, and the flip that each needed. ``prepared`` gives images, starts and boxes."""
+        """Fits, and the start that each needed: a flip, or else a locator's hypothesis."""
         own = own_share(len(rows))
-        images, starts, boxes = prepared(rows[own] if own.any() else rows[:1])
+        images, (starts, boxes, rivals) = prepared(rows[own] if own.any() else rows[:1])
         fits = self.once(images, starts, lambda count: progress(count * jax.process_count()))
         flips = np.zeros(len(starts), int)
         doubtful = np.flatnonzero(
             (fits.confidence < self._turn_below) & (fits.status != "unreadable")
         )
         if len(doubtful):
-            ways = [3] if self._model.symmetric else [1, 2, 3]
+            if rivals is None:  # A flip must be sure, and must at least halve the doubt.
+                ways = [3] if self._model.symmetric else [1, 2, 3]
+                enough = _LIKELY if self._turn_below > 1 else _CONVINCING
+                bar = np.maximum((1 + fits.confidence) / 2, enough)
+            else:
+                ways, bar = list(range(1, rivals.shape[1])), np.maximum(fits.confidence, _LIKELY)
             each, way = np.repeat(doubtful, len(ways)), np.tile(ways, len(doubtful))
-            again = self.once([images[x] for x in each], flipped(starts[each], boxes[each], way))
-            best = again.confidence.reshape(-1, len(ways)).argmax(1) + np.arange(
-                0, len(each), len(ways)
+            others = (
+                flipped(starts[each], boxes[each], way) if rivals is None else rivals[each, way]
             )
-            enough = _LIKELY if self._turn_below > 1 else _CONVINCING
-            halved = (1 + fits.confidence[doubtful]) / 2  # The doubt must at least be halved.
-            best = best[again.confidence[best] > np.maximum(halved, enough)]
+            again = self.once([images[x] for x in each], others)
+            best = again.confidence.reshape(-1, len(ways)).argmax(1)
+            best = best + np.arange(0, len(each), len(ways))
+            best = best[again.confidence[best] > bar[doubtful]]
             fits = with_rows(fits, each[best], again, best)
             flips[each[best]] = way[best]
         return joined(jax.tree.map(lambda x: x[: own.sum()], (fits, flips)), own, len(rows))
@@ -231,11 +245,13 @@ def _checked(
 
 def _starts(
     model: Model, images: Sequence[ImageSource], boxes: np.ndarray | None, shapes: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Starting shapes, and their boxes."""
+) -> Starts:
     mean = np.asarray(model.mean_shape)
     if shapes is not None:
         shapes = np.where(np.isnan(shapes), overlaid(mean, shapes), shapes)
-        return shapes, np.concatenate([shapes.min(1), shapes.max(1)], 1)
+        return Starts(shapes, boxes_around(shapes))
+    if model.locator:
+        found = locate(model.locator, images)
+        return Starts(found[:, 0], boxes_around(found[:, 0]), found)
     boxes = whole_image_boxes(images) if boxes is None else boxes
-    return place(mean, model.placement, boxes), boxes
+    return Starts(place(mean, model.placement, boxes), boxes)

@@ -35,7 +35,7 @@ def track(
     """Fit each frame from the last. The result has a row for each object, frame by frame.
 
     A frame gets the generative fit alone. If confidence drops, the cascade runs from the last good
-    pose, and if that fails too, from places around it.
+    pose, and if that fails too, from places around it, and from where the model's locator puts it.
 
     Args:
         model: As for `fit`.
@@ -79,6 +79,8 @@ def track_stream(
                 best = _surest(best, search.once([frame], start[None]))
             if best.confidence[0] < FOUND:
                 around = start + size(start) * _AROUND[:, None]
+                if model.locator and count == 1:  # With several, it might find another's object.
+                    around = np.concatenate([around, starting_shapes(model, [frame])])
                 wider = search.once([frame] * len(around), around)
                 best = _surest(best, wider) if wider.confidence.max() >= FOUND else best
         return best

@@ -1,6 +1,6 @@
-"""menpofit and dlib, timed in their own environment. Nothing here imports aamjax or JAX.
+"""menpofit, dlib and a ResNet, in their own environments. Nothing here imports aamjax or JAX.
 
     PEERS_PYTHON -m experiments.peers TASK JOB.npz
 
-prints one JSON object. ``experiments.benchmark`` writes the job and reads the answer.
+prints one JSON object. An experiment writes the job and reads the answer.
 """

@@ -171,7 +171,9 @@ def test_an_interrupted_ablation_repeats_only_what_is_missing_unless_the_code_ha
 def test_the_changes_lead_from_the_papers_recipe_to_the_default():
     def unlabelled(recipe):
         steps = [step for step in recipe.steps if not isinstance(step, aamjax.Anchor)]
-        return replace(recipe, stages=tuple(steps), either_way=False, folds=0, name="")
+        return replace(
+            recipe, stages=tuple(steps), either_way=False, folds=0, name="", locator=None
+        )
 
     final = changed(aamjax.recipes.PAPER, list(CHANGES))
     assert unlabelled(final) == unlabelled(aamjax.recipes.DEFAULT)
@@ -212,6 +214,13 @@ def test_more_supervision_is_more_accurate_and_every_fit_is_in_the_calibration(t
     shapes, labelled, everything = (row["test"] for row in results["rows"])
     assert shapes > labelled > everything
     assert (sum(row["fits"] for row in results["calibration"]), figures) == (3 * 8, {"calibration"})
+
+
+def test_each_object_gets_a_row_of_errors_and_times(tmp_path):
+    results, _ = run("objects", tmp_path)
+    (row,) = results["rows"]
+    assert set(row) == {"set", "train", "construct", "train, seconds", "construct, seconds"}
+    assert row["construct"] != row["train"]
 
 
 def test_growth_watches_the_commands_own_process(tmp_path):
