@@ -79,7 +79,8 @@ class Runs:
         self._folder = out / "runs"
         names = ("data", "seed", "quick", "boxes", "examples")
         files = sorted(Path(DATA.value).rglob("*")) if DATA.value else []
-        self._inputs = aamjax.fingerprint([flags.FLAGS[x].value for x in names], files, _code())
+        values = [getattr(flags.FLAGS, name, None) for name in names]
+        self._inputs = aamjax.fingerprint(values, files, _code())
 
     def once(self, name: str, key: object, work: Callable[..., Any], *arguments: Any) -> Any:
         """``work(*arguments)`` as JSON, which is kept for this code, data, seed and key."""
