@@ -12,16 +12,21 @@ from .construction import recipes as recipes
 from .construction.cascades import learn_cascade as learn_cascade
 from .construction.levels import fit_level as fit_level
 from .construction.levels import learn_level as learn_level
+from .construction.maps import learn_responses as learn_responses
 from .construction.plans import CascadePlan as CascadePlan
 from .construction.plans import LevelPlan as LevelPlan
 from .construction.plans import LocatorPlan as LocatorPlan
 from .construction.plans import RegressionPlan as RegressionPlan
+from .construction.plans import ResponsePlan as ResponsePlan
+from .construction.plans import SearchPlan as SearchPlan
 from .construction.population import Population as Population
+from .construction.recipe import IfMaps as IfMaps
 from .construction.recipe import Recipe as Recipe
 from .construction.recipe import Repeat as Repeat
 from .construction.stages.align import Align as Align
 from .construction.stages.anchor import Anchor as Anchor
 from .construction.stages.regress import Regress as Regress
+from .construction.stages.respond import Respond as Respond
 from .construction.stages.spread import Spread as Spread
 from .construction.state import Context as Context
 from .construction.state import State as State
@@ -34,6 +39,7 @@ from .fitting import variants as variants
 from .fitting.algorithm import Algorithm as Algorithm
 from .fitting.fitter import fit_crop as fit_crop
 from .fitting.fitter import make_fitter as make_fitter
+from .fitting.local_model import fit_responses as fit_responses
 from .fitting.rules import StepRule as StepRule
 from .io.annotations import read_annotations as read_annotations
 from .io.boxes import read_boxes as read_boxes
@@ -54,6 +60,7 @@ from .io.video import read_video as read_video
 from .metrics import evaluate as evaluate
 from .model import Level as Level
 from .model import Model as Model
+from .model import Search as Search
 from .model import instance as instance
 from .pipeline.building import Construction as Construction
 from .pipeline.compare import POSTER as POSTER

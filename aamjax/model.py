@@ -13,12 +13,16 @@ from aamjax.numerics import Tensor, pytree, static
 from aamjax.placement import Crop, Placement
 from aamjax.regression.cascade import Regressions
 from aamjax.regression.locator import Locator
+from aamjax.regression.responses import ResponseMaps
 from aamjax.shape.model import Parameters, ShapeModel, synthesise
 from aamjax.warp.frame import ReferenceFrame
 from aamjax.warp.warping import unwarp
 
 if TYPE_CHECKING:
     from jaxtyping import Float
+
+EVERY_FIT = 2.0
+"""A `Model.turn_below` that no confidence reaches."""
 
 
 @pytree
@@ -57,6 +61,21 @@ class ConfidenceModel:
     frame: ReferenceFrame
     template: Tensor
     typical: Tensor
+
+
+@pytree
+class Search:
+    """What finds the object in a rough box or a whole image.
+
+    Attributes:
+        locator: Proposes poses.
+        maps: Judge them. In a model without a cascade, they also take its place.
+        always: Search for every object. Otherwise a box's placement is tried first.
+    """
+
+    locator: Locator
+    maps: ResponseMaps
+    always: bool = static(default=False)
 
 
 class Round(NamedTuple):
@@ -109,11 +128,11 @@ class Model:
         crop: The picture that is cut out for each object.
         placement: Where the starting shape sits in a box.
         uses_boxes: False if the model was built with each whole image as its box.
-        turn_below: A fit with less confidence than this is tried again, mirrored and half-turned;
-            or with a locator, from its other hypotheses.
+        turn_below: A fit with less confidence than this is tried again, mirrored and half-turned.
         symmetric: The object is its own mirror image, so that no fit is mirrored.
         about: How it was built. Fitting does not read it.
-        locator: Finds the start in a whole image. Without one, ``placement`` gives it.
+        search: Without one, ``placement`` alone gives a start, and only in what it has seen: boxes,
+            or else whole images.
     """
 
     mean_shape: Tensor
@@ -126,7 +145,7 @@ class Model:
     turn_below: float = static(default=0.0)
     symmetric: bool = static(default=False)
     about: About = static(default=About())
-    locator: Locator | None = None
+    search: Search | None = None
 
 
 def instance(

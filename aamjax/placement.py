@@ -1,7 +1,7 @@
 """Where a shape sits in its box, and where an object sits in its crop. NumPy, on the host."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,9 +34,9 @@ def flipped(shapes: np.ndarray, boxes: np.ndarray, ways: np.ndarray) -> np.ndarr
     return np.where(FLIPS[ways][:, None] < 0, 2 * centres - shapes, shapes)
 
 
-def boxes_around(shapes: np.ndarray) -> np.ndarray:
-    """The tight box of each of (objects, points, 2)."""
-    return np.concatenate([shapes.min(1), shapes.max(1)], 1)
+def other_ways(symmetric: bool) -> list[int]:
+    """The `FLIPS` that an object may need. A symmetric one can only be upside down."""
+    return [3] if symmetric else [1, 2, 3]
 
 
 def ways_faced(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
@@ -76,16 +76,25 @@ class Crop:
         width, height = 16 * np.ceil(2 * reach * resolution / 16).astype(int)
         return Crop(int(height), int(width), resolution, channels, floats)
 
+    @property
+    def middle(self) -> complex:
+        """As x + iy."""
+        return complex(self.width - 1, self.height - 1) / 2
+
     def transforms(self, mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
         """For each shape, the (2, 3) affine map from its crop to its image.
 
         A shape that faces the other way gets a mirrored crop.
         """
         turn, shift, mirrored = poses(mean, shapes)
-        along_x = turn / self.resolution
-        along_y = along_x * np.where(mirrored, -1j, 1j)[:, None]
-        origin = shift - along_x * (self.width - 1) / 2 - along_y * (self.height - 1) / 2
-        return to_points(np.concatenate([along_x, along_y, origin], 1)).swapaxes(1, 2)
+        return affine(turn[:, 0] / self.resolution, mirrored, self.middle, shift[:, 0])
+
+
+def affine(along: np.ndarray, mirrored: np.ndarray, source: Any, target: Any) -> np.ndarray:
+    """The (2, 3) maps with this x axis that take ``source`` to ``target``. All are x + iy."""
+    down = along * np.where(mirrored, -1j, 1j)
+    origin = target - along * np.real(source) - down * np.imag(source)
+    return to_points(np.stack([along, down, origin], -1)).swapaxes(-1, -2)
 
 
 def is_flat(crops: np.ndarray) -> np.ndarray:

@@ -107,7 +107,7 @@ def sized(recipe: aamjax.Recipe) -> aamjax.Recipe:
         return replace(part, **{x: 1 for x in ("rounds", "times") if hasattr(part, x)})
 
     recipe = replace(recipe, levels=recipe.levels[-1:]).mapped(tiny)
-    return replace(recipe, resolution=32, finest=None, either_way=False, folds=0, locator=None)
+    return replace(recipe, resolution=32, finest=None, either_way=False, folds=0, search=None)
 
 
 def summary(name: str, errors: np.ndarray) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from aamjax.io.crops import cut_crops
 from aamjax.placement import to_crop
 from aamjax.shape.procrustes import learn_shape_model
 from aamjax.warp.frame import build_frame
-from tests.helpers import SMALL
+from tests.helpers import SEARCHING, SMALL
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
@@ -53,6 +53,11 @@ def shape_model(fish):
 @pytest.fixture(scope="session")
 def model(fish):
     return aamjax.train(*fish, recipe=SMALL)
+
+
+@pytest.fixture(scope="session")
+def searching_model(fish):
+    return aamjax.train(*fish, recipe=SEARCHING)
 
 
 @pytest.fixture(scope="session", params=["whole", "patches"])

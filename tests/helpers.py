@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 
 import aamjax
@@ -21,6 +23,17 @@ SMALL = aamjax.Recipe(
     resolution=56,
 )
 """A recipe with every kind of stage, which runs in seconds."""
+
+_FEATURE = aamjax.features.orientations_and_shade
+_MAPS = aamjax.ResponsePlan(_FEATURE, resolution=64, views=192, components=64, centres=384)
+_REFINING = Align(SMALL.levels[0], 1, loose=True)
+SEARCHING = replace(
+    SMALL,
+    stages=(aamjax.IfMaps((_REFINING, aamjax.Respond(_MAPS), _REFINING), SMALL.stages),),
+    search=aamjax.SearchPlan(aamjax.LocatorPlan(_FEATURE), _MAPS),
+    either_way=True,
+)
+"""The same, with a search."""
 
 
 def error(shapes, truth):

@@ -22,7 +22,6 @@ from aamjax.io.outputs import Outputs, check_folder, not_boxes
 from aamjax.io.replacing import Output
 from aamjax.io.schemes import in_order
 from aamjax.io.suffixes import START_PICTURE
-from aamjax.pipeline.construct import checkpoints
 from aamjax.pipeline.info import info_lines
 from aamjax.pipeline.names import feature_named
 from aamjax.pipeline.specimens import Specimens, specimens_of
@@ -72,8 +71,7 @@ def construct(flags: Namespace) -> None:
             layers = {"starting shape": built.start[None]}
             aamjax.plots.save(aamjax.plots.contact_sheet([built.mean_image], layers), picture)
             _log.info("Check in %s that the starting shape lies on the object.", picture)
-            for path in checkpoints(checkpoint):
-                path.unlink(missing_ok=True)
+            checkpoint.unlink(missing_ok=True)
 
 
 def train(flags: Namespace) -> None:

@@ -21,6 +21,7 @@ from aamjax.io.records import Record
 from aamjax.io.replacing import Output
 from aamjax.io.schemes import in_order
 from aamjax.numerics import concatenated
+from aamjax.pipeline.fit import checked_starts
 from aamjax.pipeline.names import feature_named
 from aamjax.pipeline.objects import Fits
 from aamjax.pipeline.specimens import Specimens, specimens_of
@@ -100,7 +101,7 @@ def _checked_job(flags: Namespace, outputs: Outputs) -> _Job:
         else:
             objects, records = pictures.boxed(flags.boxes, flags.category, flags.track)
             if model:
-                aamjax.starting_shapes(model, objects.images[:1], objects.chosen([0]).boxes)
+                checked_starts(model, 1, objects.chosen([0]).boxes, None)
     with mistakes.noted():
         known = flags.specimens and reading.records(flags.specimens)
     if flags.track and (flags.history or flags.use != "both" or flags.coordinator):

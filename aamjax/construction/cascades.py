@@ -32,6 +32,8 @@ def learn_cascade(
     context: Context, plan: CascadePlan, shapes: np.ndarray, weights: np.ndarray
 ) -> tuple[Regressions, ...]:
     """Learn to move perturbed starts onto the weighted objects' shapes, stage by stage."""
+    if not plan.samples:
+        return ()
     population, rng = context.population, context.rng
     targets = population.both_ways(shapes)
     shares = population.weights_both_ways(weights, plan.samples // 2)

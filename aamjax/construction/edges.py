@@ -21,12 +21,23 @@ class Match(NamedTuple):
     rival: float
 
 
+def edge_field(image: np.ndarray) -> np.ndarray:
+    """Soft-normalised gradients g as three channels: the two parts of g squared, and |g|^2.
+
+    The square has the direction of an edge, whichever side of it is the brighter.
+    """
+    down, across = np.gradient(image.astype(np.float32))
+    length = np.hypot(across, down)
+    x, y = (slope / (length + length.mean() + 0.1) for slope in (across, down))
+    return np.stack([x * x - y * y, 2 * x * y, x * x + y * y], -1)
+
+
 def match_edges(mean: np.ndarray, field: np.ndarray, tight: np.ndarray) -> Match:
     """The size and position at which a shape's points lie best along a picture's edges.
 
     Args:
         mean: (points, 2), centred, of size 1.
-        field: The mean of `facing.edge_field` over aligned pictures.
+        field: The mean of `edge_field` over aligned pictures.
         tight: The shape as a tight box would place it. Places near that are preferred.
     """
     from scipy.optimize import minimize  # Slow to import, and fitting never needs it.
@@ -78,6 +89,6 @@ def _point_weights(mean: np.ndarray) -> np.ndarray:
 
 def _contrast(field: np.ndarray, size: float) -> np.ndarray:
     """Edges at the scale of a shape of this size, less their surroundings."""
-    squares = np.ascontiguousarray(field[..., 2:], np.float32)
+    squares = np.ascontiguousarray(field, np.float32)
     near, far = (cv2.GaussianBlur(squares, (0, 0), k * max(_BLUR * size, 0.6)) for k in (1, 3))
     return near - far * np.array([0.5, 0.5, 1], np.float32)

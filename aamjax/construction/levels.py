@@ -13,7 +13,7 @@ from aamjax.construction.state import Context, Guesses
 from aamjax.fitting import lucas_kanade
 from aamjax.fitting.algorithm import Algorithm
 from aamjax.fitting.confidence import likeness
-from aamjax.fitting.problem import Problem
+from aamjax.fitting.problem import Problem, about
 from aamjax.model import ConfidenceModel, Level
 from aamjax.numerics import Tensor
 from aamjax.warp.frame import ReferenceFrame
@@ -85,15 +85,20 @@ def learn_appearance(
 
 
 def fit_level(
-    context: Context, level: Level, shapes: np.ndarray, chosen: np.ndarray, priors: bool = True
+    context: Context,
+    level: Level,
+    shapes: np.ndarray,
+    chosen: np.ndarray,
+    priors: bool = True,
+    loose: bool = False,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The chosen objects' shapes, costs and likenesses to the mean, by the recipe's algorithm.
 
-    A fit that diverges keeps the shape it had.
+    A fit that diverges keeps the shape it had. A ``loose`` one has its prior about that shape.
     """
     algorithm = context.recipe.algorithm or Algorithm()
     problem = lucas_kanade.prepare(level, replace(algorithm, priors=priors and algorithm.priors))
-    return context.population.crops.map(_fitted, (problem,), shapes, chosen)
+    return context.population.crops.map(_loosely if loose else _fitted, (problem,), shapes, chosen)
 
 
 def how_many(count: Count, variances: Tensor, rest: Tensor | float = 0.0) -> int:
@@ -114,6 +119,10 @@ def _supported(context: Context, components: Count) -> int:
     labels = int(population.labelled.sum()) * (1 if population.partners is None else 2)
     supported = max(len(population) // context.recipe.images_a_component, labels - 1, 1)
     return min(_most(components), supported)
+
+
+def _loosely(problem: Problem, pyramid: Pyramid, shape: Array) -> tuple[Array, Array, Array]:
+    return _fitted(about(problem, shape), pyramid, shape)
 
 
 def _fitted(problem: Problem, pyramid: Pyramid, shape: Array) -> tuple[Array, Array, Array]:

@@ -7,18 +7,19 @@ import numpy as np
 from jax import Array, lax, vmap
 
 from aamjax.construction.plans import LocatorPlan
-from aamjax.construction.survey import Viewer
+from aamjax.construction.population import Viewer
 from aamjax.numerics import each_of
-from aamjax.placement import Crop, to_crop
-from aamjax.regression.locator import Locator, cells_of, grid_of
+from aamjax.placement import Crop, affine, to_crop
+from aamjax.regression.locator import SIZE_STEP, Locator, cells_of, grid_of
 from aamjax.regression.regressors import ridge
 from aamjax.samples import Batch, Samples
 from aamjax.shape.procrustes import poses, robust_mean, to_complex, to_points
 
-_ANGLE_STEP, _SIZE_STEP = np.pi / 10, 0.18
+_ANGLE_STEP = np.pi / 10
 _DEVIATIONS = 2.5  # The search covers so many of the labels' deviations, either way.
 _MOST_SIZE_STEPS = 5
-_MOST_SIDE = 1024
+_SIDE = 8  # Of a view that is learned from, in object sizes.
+_RARE = 0.02
 _MARGIN = 0.15  # Of the object's size, around it in a window.
 _TOLERANCE = 0.12  # The deviation of the target's Gaussian, in object sizes.
 _NEAR, _ELSEWHERE = 4, 16  # Windows in a view: a square of this side on the object, and others.
@@ -30,11 +31,11 @@ def learn_locator(
     mean: np.ndarray,
     rows: np.ndarray,
     shapes: np.ndarray,
-    sides: np.ndarray,
+    regions: np.ndarray,
     viewer: Viewer,
     rng: np.random.Generator,
 ) -> Locator:
-    """From the labels of the viewer's ``rows``, whose images have these longer sides.
+    """From the shapes of the viewer's ``rows``, which lie in these boxes or whole images.
 
     A window's target for each template falls off with the distance between the template's shape
     and the mean shape laid over the label. So one object teaches every template, turned this way
@@ -42,26 +43,27 @@ def learn_locator(
     """
     turn, centre, mirrored = poses(mean, shapes)
     turn, centre = turn[:, 0], centre[:, 0]
-    # One label that faces the other way may be a mistake.
-    each = {way: _angles(turn[mirrored == way]) for way in (0, 1) if (mirrored == way).sum() > 1}
+    # A few shapes that face the other way may be mistakes.
+    fewest = min(max(2, _RARE * len(rows)), np.bincount(mirrored).max())
+    each = {x: _angles(turn[mirrored == x]) for x in (0, 1) if (mirrored == x).sum() >= fewest}
+    shares = abs(turn) / np.hypot(*(regions[:, 2:] - regions[:, :2]).T)
     angles = np.concatenate(list(each.values()))
     ways = np.repeat(list(each), [len(x) for x in each.values()]).astype(bool)
-    blank = _blank(plan, mean, angles, ways, _sizes(abs(turn) / sides))
-    view, (places, window) = blank.view, (grid_of(plan.feature, blank.view.width)[1], blank.filters)
+    blank = _blank(plan, mean, angles, ways, _sizes(shares[np.isfinite(shares)]))
+    view = Crop(side := round(_SIDE * plan.resolution), side, plan.resolution, 1)
+    places, window = grid_of(plan.feature, side)[1], blank.filters
     spare = len(places) - np.array(window.shape[:1:-1]) + 1
     middle, templates = (view.width - 1) / 2, to_complex(blank.shapes)
 
     def batch(chosen: np.ndarray) -> Batch:
         noise, like = rng.standard_normal((3, _BATCH)), rng.integers(0, len(angles), _BATCH)
         angle = angles[like] + 0.6 * _ANGLE_STEP * noise[0]
-        zoom = np.exp(noise[1] * np.where(noise[2] > 0.5, 1.5, 0.4) * _SIZE_STEP)
+        zoom = np.exp(noise[1] * np.where(noise[2] > 0.5, 1.5, 0.4) * SIZE_STEP)
         flip = ways[like] != mirrored[chosen]
         seen = view.resolution * zoom * np.exp(1j * angle)
         along_x = turn[chosen] / np.where(flip, seen.conj(), seen)
-        along_y = along_x * np.where(flip, -1j, 1j)
         shift = middle + rng.uniform(-0.5, 0.5, (2, _BATCH)) * (places[1] - places[0])
-        origin = centre[chosen] - along_x * shift[0] - along_y * shift[1]
-        transforms = to_points(np.stack([along_x, along_y, origin], 1)).swapaxes(1, 2)
+        transforms = affine(along_x, flip, to_complex(shift.T), centre[chosen])
         source = np.where(mirrored[chosen, None], to_complex(mean).conj(), to_complex(mean))
         truth = to_crop(transforms, to_points(turn[chosen, None] * source + centre[chosen, None]))
 
@@ -97,29 +99,28 @@ def _angles(turns: np.ndarray) -> np.ndarray:
 
 
 def _sizes(shares: np.ndarray) -> np.ndarray:
-    usual = robust_mean(logs := np.log(shares))
+    usual = robust_mean(logs := np.log(shares if len(shares) else [0.5]))
     reach = _DEVIATIONS * np.sqrt(robust_mean((logs - usual) ** 2) * 2)
-    steps = int(np.clip(round(reach / _SIZE_STEP), 1, _MOST_SIZE_STEPS))
-    return np.exp(usual + _SIZE_STEP * np.arange(-steps, steps + 1))
+    steps = int(np.clip(round(reach / SIZE_STEP), 1, _MOST_SIZE_STEPS))
+    return np.exp(usual + SIZE_STEP * np.arange(-steps, steps + 1))
 
 
 def _blank(
     plan: LocatorPlan, mean: np.ndarray, angles: np.ndarray, ways: np.ndarray, sizes: np.ndarray
 ) -> Locator:
-    """A locator without its weights. A tiny object is searched at a lower resolution."""
-    resolution, points = min(plan.resolution, _MOST_SIDE * float(sizes[0])), to_complex(mean)
+    """A locator without its weights."""
+    resolution, points = plan.resolution, to_complex(mean)
     turns = resolution * np.exp(1j * angles)[:, None]
     shapes = to_points(turns * np.where(ways[:, None], points.conj(), points))
     extent = 2 * (abs(shapes).max((0, 1)) + _MARGIN * resolution)
-    side = 16 * int(np.ceil((resolution / sizes[0] + extent.max()) / 16) + 1)
-    channels, places = grid_of(plan.feature, side)
+    channels, places = grid_of(plan.feature, 240)
     columns, rows = np.ceil(extent / (places[1] - places[0])).astype(int) + 1
     return Locator(
         shapes.astype(np.float32),
         np.zeros((len(shapes), channels, rows, columns), np.float32),
         np.zeros(len(shapes), np.float32),
         sizes.astype(np.float32),
-        Crop(side, side, resolution, 1),
+        resolution,
         plan.feature,
     )
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
@@ -26,6 +27,8 @@ class Progress:
         self._stages = [work.of_stage(population, stage) for stage in recipe.stages]
         levels = sum(work.of_passes(population, x.view, 3) for x in recipe.levels)
         self._total = sum(self._stages) + work.of_cascade(population, recipe.cascade) + levels + 1
+        if recipe.search:
+            self._total += work.of_responses(recipe.search.maps, 2 * recipe.search.maps.views)
 
     def __call__(self, amount: float) -> None:
         amount = max(min(amount, self._total - self._done), 0)
@@ -49,7 +52,7 @@ def context_of(
 def run(context: Context, state: State) -> Iterator[State]:
     """The state after each remaining stage, and after each pass of a `Repeat`."""
     while state.stage < len(context.recipe.stages):
-        stage = context.recipe.stages[state.stage]
+        stage: Any = context.recipe.stages[state.stage]
         repeat = stage if isinstance(stage, Repeat) else Repeat((stage,), 1)
         rng = np.random.default_rng([context.seed, state.stage + 1, state.passes])
         before = state

@@ -37,11 +37,12 @@ def final_models(
 
 
 def final_confidence(
-    context: Context, state: State, weights: np.ndarray, last: Regressions | Level
+    context: Context, state: State, weights: np.ndarray
 ) -> tuple[ConfidenceModel, np.ndarray]:
-    """The confidence model in the frame of this part, and the found shapes' confidences."""
-    population, against = context.population, None
-    judge, likeness = learn_confidence(population, last.frame, state.shapes, weights > 0)
+    """The confidence model, and the found shapes' confidences."""
+    population, recipe, against = context.population, context.recipe, None
+    frame = population.frame((recipe.cascade.blocks or recipe.levels)[-1].view)
+    judge, likeness = learn_confidence(population, frame, state.shapes, weights > 0)
     if any(done.kind == "discriminative" for done in state.rounds):
         against = by_rows(doubt, population.shape_model, state.unsearched, state.shapes)
     return judge, np.asarray(confidence(judge, likeness, against))

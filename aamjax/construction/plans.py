@@ -66,7 +66,7 @@ class CascadePlan:
 
     Attributes:
         blocks: Its stages.
-        samples: The number of starts to aim for, over all images.
+        samples: The number of starts to aim for, over all images. With 0, it is not built.
         shift: The deviation of a start's position, in object sizes.
         scale: The deviation of its log scale.
         rotation: The deviation of its angle, in radians.
@@ -85,22 +85,60 @@ class CascadePlan:
 
 @dataclass(frozen=True)
 class LocatorPlan:
-    """A `Locator`, for images that come without boxes. The labels say which poses it searches.
+    """A `Locator`. The shapes that it learns from say which poses it searches.
 
     Attributes:
         feature: What its templates look at, in grey.
         resolution: The object's size, in pixels, when they do.
-        views: The number of turned and scaled copies of the labelled images to learn from.
+        views: The number of turned and scaled copies of the images to learn from.
         ridge: The penalty, relative to the mean of X'X's diagonal.
-        reach: How far off a start may be, in object sizes. If one placement in the whole image is
-            that near to nine labels in ten, no locator is built. With 0, one always is.
     """
 
     feature: Feature
     resolution: float = 28.0
     views: int = 640
     ridge: float = 0.5
-    reach: float = 0.2
+
+
+@dataclass(frozen=True)
+class ResponsePlan:
+    """`ResponseMaps` to be built.
+
+    Attributes:
+        feature: What they look at, in grey. They have a value for each of its cells.
+        resolution: The object's size, in pixels, when they do.
+        landmarks: The most that get a map.
+        views: The number of shifted, turned and sheared copies of the images to learn from.
+        components: The size of a reduced descriptor.
+        centres: The number of examples that each is compared with.
+        ridge: The penalty, relative to the mean of X'X's diagonal.
+        sharpness: See `ResponseMaps`. Held-out labels also try half of it, and twice.
+    """
+
+    feature: Feature
+    resolution: float = 112.0
+    landmarks: int = 48
+    views: int = 480
+    components: int = 128
+    centres: int = 768
+    ridge: float = 0.002
+    sharpness: float = 8.0
+
+
+@dataclass(frozen=True)
+class SearchPlan:
+    """A `Search`, which finds the object in a rough box or in a whole image.
+
+    Attributes:
+        locator: Proposes poses.
+        maps: Judge them.
+        reach: How far a local fit can go, in object sizes. If over one object in twenty is further
+            from where its box puts it, the model searches for every object.
+    """
+
+    locator: LocatorPlan
+    maps: ResponsePlan
+    reach: float = 0.25
 
 
 def _check_counts(**counts: Count | None) -> None:

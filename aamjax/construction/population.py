@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -48,6 +48,18 @@ class Crops(Protocol):
 
     def joined(self, rows: Any) -> Any:
         """As in `Samples`."""
+
+
+class Viewer(NamedTuple):
+    """How the images are got at, before and after their crops are.
+
+    Attributes:
+        cut: From a crop, some objects' rows and their transforms, to grey bytes.
+        hold: From such pixels, to `Crops`.
+    """
+
+    cut: Callable[[Crop, np.ndarray, np.ndarray], np.ndarray]
+    hold: Callable[[np.ndarray], Crops]
 
 
 @dataclass(frozen=True)

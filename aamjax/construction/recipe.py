@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass, replace
 from typing import Any
 
-from aamjax.construction.plans import CascadePlan, LevelPlan, LocatorPlan
+from aamjax.construction.plans import CascadePlan, LevelPlan, ResponsePlan, SearchPlan
 from aamjax.errors import InputError
 from aamjax.features import Feature, colour, identity
 from aamjax.fitting.algorithm import Algorithm
@@ -14,7 +14,7 @@ from aamjax.warp.frame import View, seen_through
 Step = Callable[[Any, Any], Any]
 """``step(context, state) -> state``: see `Context` and `State`."""
 
-_NESTED = ("stages", "levels", "level", "cascade", "blocks")
+_NESTED = ("stages", "levels", "level", "cascade", "blocks", "otherwise", "maps", "locator")
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,15 @@ class Repeat:
             raise InputError("A Repeat cannot hold another. Write the inner one out: stages * 2.")
 
 
-Stage = Step | Repeat
+@dataclass(frozen=True)
+class IfMaps:
+    """These ``stages`` if labels teach maps that beat a cascade, ``otherwise`` those."""
+
+    stages: tuple[Step | Repeat, ...]
+    otherwise: tuple[Step | Repeat, ...]
+
+
+Stage = Step | Repeat | IfMaps
 
 
 @dataclass(frozen=True)
@@ -65,7 +73,7 @@ class Recipe:
         algorithm: How the stages fit. By default, alternating Gauss-Newton.
         floats: Keep arrays as floats, with all their channels. That also follows from the feature
             `identity`, and from images with more than four channels.
-        locator: How to find the object in pictures without boxes, if some are labelled.
+        search: How to find the object in a rough box, or in a whole image.
     """
 
     stages: tuple[Stage, ...]
@@ -86,13 +94,26 @@ class Recipe:
     name: str = "custom"
     algorithm: Algorithm | None = None
     floats: bool = False
-    locator: LocatorPlan | None = None
+    search: SearchPlan | None = None
 
     @property
     def steps(self) -> list[Step]:
-        """The stages, with each `Repeat` written out in full."""
-        nested = (x.stages * x.times if isinstance(x, Repeat) else (x,) for x in self.stages)
+        """The stages that run without labels, with each `Repeat` written out in full."""
+        stages: Any = self.settled(None).stages
+        nested = (x.stages * x.times if isinstance(x, Repeat) else (x,) for x in stages)
         return [step for steps in nested for step in steps]
+
+    def settled(self, maps: ResponsePlan | None) -> "Recipe":
+        """With each `IfMaps` decided. Given ``maps``, those take the place of the final cascade."""
+        first = "stages" if maps else "otherwise"
+        nested = (getattr(x, first) if isinstance(x, IfMaps) else (x,) for x in self.stages)
+        recipe = replace(self, stages=tuple(stage for stages in nested for stage in stages))
+        if maps is None:
+            return recipe
+        recipe = replace(recipe, cascade=replace(self.cascade, samples=0))
+        return recipe.mapped(
+            lambda x: replace(x, sharpness=maps.sharpness) if isinstance(x, ResponsePlan) else x
+        )
 
     @property
     def round_levels(self) -> list[LevelPlan]:
@@ -112,7 +133,8 @@ class Recipe:
         def changed(part: Any) -> Any:
             if isinstance(part, tuple):
                 return tuple(map(changed, part))
-            inner = {x: changed(getattr(part, x)) for x in _NESTED if hasattr(part, x)}
+            names = (*_NESTED, *["search"] * isinstance(getattr(part, "search", 0), SearchPlan))
+            inner = {x: changed(getattr(part, x)) for x in names if hasattr(part, x)}
             return change(replace(part, **inner) if is_dataclass(part) else part)  # type: ignore[type-var]
 
         return changed(self)

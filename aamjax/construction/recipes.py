@@ -2,11 +2,20 @@
 
 from dataclasses import replace
 
-from aamjax.construction.plans import CascadePlan, Count, LevelPlan, LocatorPlan, RegressionPlan
-from aamjax.construction.recipe import Recipe, Repeat, Step
+from aamjax.construction.plans import (
+    CascadePlan,
+    Count,
+    LevelPlan,
+    LocatorPlan,
+    RegressionPlan,
+    ResponsePlan,
+    SearchPlan,
+)
+from aamjax.construction.recipe import IfMaps, Recipe, Repeat, Step
 from aamjax.construction.stages.align import Align
 from aamjax.construction.stages.anchor import Anchor
 from aamjax.construction.stages.regress import Regress
+from aamjax.construction.stages.respond import Respond
 from aamjax.construction.stages.spread import Spread
 from aamjax.errors import InputError
 from aamjax.features import (
@@ -70,6 +79,7 @@ _FINEST = replace(
     iterations=6,
     blend=0.9,
 )
+_MAPS = ResponsePlan(orientations_and_shade)
 
 
 def _preset(
@@ -96,15 +106,17 @@ def _preset(
         *(Align(replace(level, prior_weight=60), rounds=1) for level in refinements),
         Anchor(replace(refinements[-1], blend=1.0)),
     )
+    from_boxes: tuple[Step | Repeat, ...] = (
+        *(Align(level, rounds, recentre=True, settle=0.003) for level in growth),
+        Anchor(growth[3]),
+        Repeat(one_pass, passes, settle=0.01),
+        *[Repeat(tuple(Align(level, rounds=1) for level in polish), 3, settle=0)] * bool(polish),
+        Spread(),
+    )
+    refining = tuple(Align(level, rounds=1, loose=True) for level in refinements[1:])
+    from_labels: tuple[Step, ...] = (*refining, Respond(_MAPS), *refining)
     return Recipe(
-        stages=(
-            *(Align(level, rounds, recentre=True, settle=0.003) for level in growth),
-            Anchor(growth[3]),
-            Repeat(one_pass, passes, settle=0.01),
-            *[Repeat(tuple(Align(level, rounds=1) for level in polish), 3, settle=0)]
-            * bool(polish),
-            Spread(),
-        ),
+        stages=(IfMaps(from_labels, otherwise=from_boxes),),
         cascade=cascade,
         levels=(
             LevelPlan(_COARSE, components=20, modes=3, after_cascade=False),
@@ -118,7 +130,7 @@ def _preset(
         trust=0.7,
         folds=3,
         name=name,
-        locator=LocatorPlan(orientations_and_shade),
+        search=SearchPlan(LocatorPlan(orientations_and_shade), _MAPS),
     )
 
 

@@ -1,39 +1,45 @@
-"""A first look at some images: which way objects face, their symmetry, and the placement."""
+"""A first look at some images: the objects' poses, their symmetry, and the placement."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from aamjax.construction import facing, loop
-from aamjax.construction.edges import match_edges
-from aamjax.construction.population import Crops, Population, frames_of
+from aamjax.construction.agreement import BORDER, agreed, lopsided
+from aamjax.construction.placing import on_edges
+from aamjax.construction.plans import ResponsePlan
+from aamjax.construction.population import Viewer
 from aamjax.construction.recipe import Recipe
-from aamjax.construction.recipes import CONGEAL
-from aamjax.construction.state import State
 from aamjax.placement import (
     FLIPS,
     Crop,
     Placement,
     flipped,
-    is_flat,
     learn_placement,
+    other_ways,
     place,
-    to_crop,
     to_image,
     ways_faced,
 )
-from aamjax.regression.locator import Locator
 from aamjax.shape.model import ShapeModel
-from aamjax.shape.procrustes import learn_shape_model, modes_about, overlaid
+from aamjax.shape.procrustes import (
+    learn_shape_model,
+    modes_about,
+    overlaid,
+    poses,
+    size,
+    to_complex,
+    to_points,
+)
 from aamjax.shape.symmetry import Symmetry, find_symmetry, mirrored
 
 _log = logging.getLogger("aamjax")
 _SAMPLE = 300
 _ENOUGH_LABELS = 500  # Mirror images then add nothing, and blur what is lopsided in the labelling.
-_UNSURE = 0.85
+_TURNING = 0.45  # The deviation of examples' angles, or of boxes' log proportions, that shows it.
+_ANGLES = np.exp(2j * np.pi * np.arange(24) / 24)
+_THUMBNAIL = 32  # An object's size, in pixels, when it is compared with its mirror image.
 
 
 class Supervision(NamedTuple):
@@ -58,18 +64,6 @@ class Supervision(NamedTuple):
     uses_boxes: bool
 
 
-class Viewer(NamedTuple):
-    """How the survey gets at pixels.
-
-    Attributes:
-        cut: From a crop, some objects' rows and their transforms, to grey bytes.
-        hold: From such pixels, to `Crops`.
-    """
-
-    cut: Callable[[Crop, np.ndarray, np.ndarray], np.ndarray]
-    hold: Callable[[np.ndarray], Crops]
-
-
 class Survey(NamedTuple):
     """What is settled before the crops are cut.
 
@@ -80,10 +74,9 @@ class Survey(NamedTuple):
         symmetry: That symmetry, if mirror images are to be learned from.
         placement: Where the mean shape sits in a box.
         origin: Whether that was given, learned or estimated.
-        ways: How each object faces: an index into `placement.FLIPS`.
-        mixed: Whether the labelled objects face more than one way.
-        locator: What found the objects, if they had to be searched for.
-        found: (objects, hypotheses, points, 2): where it puts the mean shape, the best first.
+        starts: The mean shape in each object's pose, as far as that is known.
+        shapes: Its label; or else the best guess at its shape.
+        maps: If the labels show that response maps follow the object better than a cascade.
     """
 
     shape_model: ShapeModel
@@ -92,70 +85,98 @@ class Survey(NamedTuple):
     symmetry: Symmetry | None
     placement: Placement
     origin: str
-    ways: np.ndarray
-    mixed: bool
-    locator: Locator | None = None
-    found: np.ndarray | None = None
-
-    def starts(self, known: Supervision) -> np.ndarray:
-        """The mean shape in each object's box; or over its labels, if it has no box."""
-        if self.found is not None:
-            return self.found[:, 0].copy()
-        mean, boxes = np.asarray(self.shape_model.mean), np.nan_to_num(known.boxes)
-        starts = flipped(place(mean, self.placement, boxes), boxes, self.ways)
-        unboxed = np.isnan(known.boxes[known.rows, 0])
-        starts[known.rows[unboxed]] = overlaid(mean, self.examples[: len(unboxed)][unboxed])
-        return starts
+    starts: np.ndarray
+    shapes: np.ndarray
+    maps: ResponsePlan | None = None
 
 
 def survey(known: Supervision, viewer: Viewer, recipe: Recipe, seed: int) -> Survey:
-    """Look at the shapes, and at up to a few hundred of the images."""
+    """Look at the shapes and the images. With labels and a search, that finds the poses later."""
     shape_model, examples, reflected = learn_shape_model(known.shapes, recipe.smooth)
     if reflected.any():
         _log.warning("%d of the shapes face the other way, and were reflected.", reflected.sum())
-    mean = np.asarray(shape_model.mean)
-    given = ways_faced(mean, examples)
-    ways = np.full(len(known.images), -1)
-    ways[known.rows] = given[: len(known.rows)]
-    boxed = np.flatnonzero(~np.isnan(known.boxes[:, 0]))
-    sample = np.union1d(_some(boxed), _some(np.intersect1d(boxed, known.rows)))
+    given = np.asarray(shape_model.mean)
+    symmetry = find_symmetry(given) if recipe.mirror or recipe.either_way else None
+    mean, placement, origin, starts = _posed(known, viewer, recipe, seed, given, examples, symmetry)
+    if mean is not given:
+        shape_model = modes_about(mean, examples, recipe.smooth)
+    edges = ",".join(f"{edge:.3f}" for edge in placement)
+    _log.info("The shapes' placement in their boxes was %s: %s.", origin, edges)
 
-    symmetry = find_symmetry(mean) if recipe.mirror or recipe.either_way else None
-    if symmetry or (recipe.either_way and (ways < 0).any()):
-        described = _described(known, viewer, sample)
-        template = facing.common_template(described, ways[sample])
-        separations = facing.separations(described, template)
+    labels = examples[: len(known.rows)]
+    if symmetry := symmetry and find_symmetry(mean):
+        shapes, crop = starts.copy(), Crop.around(mean, _THUMBNAIL, 1)
+        shapes[known.rows] = labels
+        rows = some_of(known.rows if recipe.search and len(labels) else np.arange(len(shapes)))
+        crop = replace(crop, height=crop.height + BORDER, width=crop.width + BORDER)
         # A symmetric outline may hold a lopsided picture, as a fish's does.
-        if symmetry and separations[symmetry.way]:
+        if lopsided(viewer.cut(crop, rows, crop.transforms(mean, shapes[rows])), symmetry.way):
             symmetry = None
-        if symmetry:
-            separations[symmetry.way ^ 3] = 0
-        if recipe.either_way and facing.ways_of(described, template, separations).any():
-            for start in range(0, len(boxed), _SAMPLE):
-                rows = boxed[start : start + _SAMPLE]
-                found = facing.ways_of(_described(known, viewer, rows), template, separations)
-                ways[rows] = np.where(ways[rows] < 0, found, ways[rows])
-    ways = np.maximum(ways, 0)
+    if symmetry:  # Its left and right must not be swapped.
+        swapped = poses(mean, starts)[2]
+        starts[swapped] = starts[swapped][:, symmetry.partners]
+    symmetric, learns = symmetry is not None, recipe.mirror and len(known.rows) < _ENOUGH_LABELS
+    if symmetry := symmetry if learns else None:
+        _log.info("The object is symmetric, so mirror images are learned from too.")
+        shape_model = model_of(examples, symmetry.mean, symmetry, recipe)
+        starts = overlaid(np.asarray(shape_model.mean), starts)
+    if recipe.linear:
+        shape_model = replace(shape_model, linear_size=recipe.resolution)
+    shapes = starts.copy()
+    shapes[known.rows] = labels
+    return Survey(shape_model, examples, symmetric, symmetry, placement, origin, starts, shapes)
+
+
+def _posed(
+    known: Supervision,
+    viewer: Viewer,
+    recipe: Recipe,
+    seed: int,
+    mean: np.ndarray,
+    examples: np.ndarray,
+    symmetry: Symmetry | None,
+) -> tuple[np.ndarray, Placement, str, np.ndarray]:
+    """The mean as the images have it, its placement and where that came from, and the starts."""
+    boxes, boxed = np.nan_to_num(known.boxes), np.flatnonzero(~np.isnan(known.boxes[:, 0]))
+    moves, turning = np.tile(np.eye(2, 3), (len(boxes), 1, 1)), False
+    free, labels = np.setdiff1d(boxed, known.rows), examples[: len(known.rows)]
+    if len(free) > 1 and (not len(labels) if recipe.search else recipe.either_way):
+        turning = bool(recipe.search) and _turning(mean, examples, boxes[free], known.uses_boxes)
+        moves[free] = agreed(boxes[free], free, viewer.cut, recipe.either_way, turning)
 
     placement, origin = known.placement, "given"
     if placement is None and (with_box := ~np.isnan(known.shape_boxes[:, 0])).any():
         placement = learn_placement(mean, examples[with_box], known.shape_boxes[with_box])
         origin = f"learned from {with_box.sum()} boxes"
+    middles, sides = boxes.reshape(-1, 2, 2).mean(1, keepdims=True), size(boxes.reshape(-1, 2, 2))
+    if turning:  # No placement can say at which angle the objects have come to agree.
+        diagonals = np.hypot(*(boxes[:, 2:] - boxes[:, :2]).T)[:, None, None]
+        squares = (middles + diagonals * np.array([[-0.5], [0.5]])).reshape(-1, 4)
+        turned = to_points(to_complex(mean) * _ANGLES[:, None]) / np.hypot(*np.ptp(mean, axis=0))
+        others = [] if symmetry else turned * FLIPS[1]
+        shape, _ = on_edges(turned, others, squares, moves, some_of(free), viewer, seed)  # type: ignore[arg-type]
+        starts = overlaid(mean, to_image(moves, middles + diagonals * shape))
+        return mean, placement or Placement(), "not used, as objects come at any angle", starts
+    ways, way = [0, *other_ways(bool(symmetry))], 0
+    if placement is None or (moves[:, [0, 1], [0, 1]] < 0).any():
+        others = [mean * FLIPS[x] for x in ways[1:]]
+        shape, index = on_edges([mean], others, boxes, moves, some_of(boxed), viewer, seed)
+        way = ways[index]
     if placement is None:
-        placement, way = _estimated(known, viewer, sample, ways, mean, seed, symmetry)
-        mean, origin = mean * FLIPS[way], "estimated from the images' edges"
-        shape_model = modes_about(mean, examples, recipe.smooth)
-    edges = ",".join(f"{edge:.3f}" for edge in placement)
-    _log.info("The shapes' placement in their boxes was %s: %s.", origin, edges)
-    symmetric, learns = symmetry is not None, recipe.mirror and len(known.rows) < _ENOUGH_LABELS
-    if symmetry := find_symmetry(mean) if symmetric and learns else None:
-        _log.info("The object is symmetric, so mirror images are learned from too.")
-        shape_model = model_of(examples, symmetry.mean, symmetry, recipe)
-    if recipe.linear:
-        shape_model = replace(shape_model, linear_size=recipe.resolution)
-    # Bare shapes that face the other way, or one such label, say nothing sure about the images.
-    mixed = recipe.either_way and bool(np.count_nonzero(ways[known.rows]) > 1)
-    return Survey(shape_model, examples, symmetric, symmetry, placement, origin, ways, mixed)
+        if way:
+            _log.warning("The example shapes face another way than the images, and were flipped.")
+            mean, way = mean * FLIPS[way], 0
+        placed = (middles + sides[:, None, None] * shape)[boxed]
+        placement = learn_placement(mean, placed, boxes[boxed])
+        origin = "estimated from the images' edges"
+    starts = place(mean, placement, boxes)
+    starts[free] = to_image(
+        moves[free], flipped(starts[free], boxes[free], np.full(len(free), way))
+    )
+    faced = flipped(starts[known.rows], boxes[known.rows], ways_faced(mean, labels))
+    unboxed = np.isnan(known.boxes[known.rows, :1, None])
+    starts[known.rows] = np.where(unboxed, overlaid(mean, labels), faced)
+    return mean, placement, origin, starts
 
 
 def model_of(
@@ -167,56 +188,14 @@ def model_of(
     return modes_about(mean, examples, recipe.smooth)
 
 
-def _some(rows: np.ndarray) -> np.ndarray:
-    return rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE)).astype(int)]
+def some_of(rows: np.ndarray, most: int = _SAMPLE) -> np.ndarray:
+    """Evenly spaced."""
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(int)]
 
 
-def _described(known: Supervision, viewer: Viewer, rows: np.ndarray) -> np.ndarray:
-    side, (low, high) = facing.THUMBNAIL, np.split(known.boxes[rows], 2, 1)
-    transforms = np.zeros((len(rows), 2, 3))
-    transforms[:, [0, 1], [0, 1]] = (high - low) / side
-    transforms[:, :, 2] = low + (high - low) / side / 2
-    return facing.describe(viewer.cut(Crop(side, side, side, 1), rows, transforms)[:, 0])
-
-
-def _estimated(
-    known: Supervision,
-    viewer: Viewer,
-    rows: np.ndarray,
-    ways: np.ndarray,
-    mean: np.ndarray,
-    seed: int,
-    symmetry: Symmetry | None,
-) -> tuple[Placement, int]:
-    """Congeal the boxes' contents, and lay the shape on their edges, flipped if need be."""
-    boxes = known.boxes[rows]
-    sides = np.clip(np.median(boxes[:, 2:] - boxes[:, :2], 0), 1e-6, None)
-    corners = FLIPS / 2 * np.clip(sides / sides.mean(), 0.3, 1.7)
-    crop = Crop.around(corners, CONGEAL.resolution, 1)
-    starts = flipped(place(corners, Placement(), boxes), boxes, ways[rows])
-    transforms = crop.transforms(corners, starts)
-    crops = viewer.cut(crop, rows, transforms)
-    usable = ~is_flat(crops)
-    if len({crop.tobytes() for crop in crops[usable]}) < 2:  # Each fold needs a picture of its own.
-        return Placement(), 0
-    rows, boxes, transforms = rows[usable], boxes[usable], transforms[usable]
-    starts, model = to_crop(transforms, starts[usable]), modes_about(corners, corners[None])
-    labelled, held = np.zeros(len(rows), bool), viewer.hold(crops[usable])
-    population = Population(held, starts, labelled, model, crop, frames_of(model, crop))
-    *_, state = loop.run(loop.context_of(population, CONGEAL, seed), State.first(starts, labelled))
-
-    transforms = crop.transforms(corners, to_image(transforms, state.shapes))
-    field = facing.mean_field(viewer.cut(crop, rows, transforms)[:, 0])
-    tight = mean * crop.resolution + [(crop.width - 1) / 2, (crop.height - 1) / 2]
-    matches = [match_edges(mean * flip, field, tight) for flip in FLIPS]
-    allowed = [0, 3] if symmetry else range(len(FLIPS))
-    way = max(allowed, key=lambda x: matches[x].score * (1 if x == 0 else _UNSURE**2))
-    if matches[way].rival > _UNSURE * matches[way].score:
-        _log.warning(
-            "The shape matches the images' edges in no one place, so its placement is a guess. "
-            "Check it; and give --labelled, --placement, or a boxes.csv beside the shapes."
-        )
-    if way:
-        _log.warning("The example shapes face another way than the images, and were flipped.")
-    found = to_image(transforms, matches[way].shape[None])
-    return learn_placement(mean * FLIPS[way], found, boxes), way
+def _turning(mean: np.ndarray, examples: np.ndarray, boxes: np.ndarray, tight: bool) -> bool:
+    """Whether objects come at any angle, and not only upright or half-turned."""
+    turn = poses(mean, examples)[0]
+    angles = np.sqrt(-np.log(min(abs(np.mean((turn / abs(turn)) ** 2)) + 1e-6, 1)) / 2)
+    proportions = np.std(np.log(np.divide(*(boxes[:, 2:] - boxes[:, :2]).T)))
+    return bool(max(angles, proportions * tight) > _TURNING)

@@ -8,11 +8,12 @@ import numpy as np
 from jax import Array
 
 from aamjax.construction.loop import context_of
+from aamjax.construction.maps import learn_responses
 from aamjax.construction.models import final_models
 from aamjax.construction.state import Context, State
 from aamjax.construction.survey import Survey, model_of
 from aamjax.fitting.fitter import Fitter, fit_crop, make_fitter
-from aamjax.model import Model
+from aamjax.model import Model, Search
 from aamjax.warp.sampling import Pyramid
 
 _FEWEST = 3
@@ -53,7 +54,11 @@ def cross_validated(
         regressions, levels, _ = final_models(
             context_of(rest, recipe, context.seed), state, kept, cascade
         )
-        fitter = make_fitter(replace(model, cascade=regressions, levels=levels))
+        search: Search | None = None
+        if model.search and recipe.search and not regressions:
+            maps = learn_responses(rest, recipe.search.maps, state.shapes, kept, rng)
+            search = replace(model.search, maps=maps)
+        fitter = make_fitter(replace(model, cascade=regressions, levels=levels, search=search))
         fits[held] = population.crops.map(_fitted, (fitter,), population.starts, held)
         progress(1 / needed)
     return fits

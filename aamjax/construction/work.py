@@ -2,7 +2,7 @@
 
 import math
 
-from aamjax.construction.plans import CascadePlan
+from aamjax.construction.plans import CascadePlan, ResponsePlan
 from aamjax.construction.population import Population
 from aamjax.construction.recipe import Repeat, Stage
 from aamjax.warp.frame import View
@@ -29,6 +29,12 @@ def of_regression(population: Population, plan: CascadePlan, view: View) -> floa
     return of_passes(population, view, 2 * max(plan.samples / len(population), 1))
 
 
+def of_responses(plan: ResponsePlan, views: float) -> float:
+    """Learning from so many views, or fitting half as many."""
+    return 8 * plan.resolution**2 * views
+
+
 def of_cascade(population: Population, plan: CascadePlan) -> float:
     """All its stages."""
-    return sum(len(x.noise) * of_regression(population, plan, x.view) for x in plan.blocks)
+    blocks = plan.blocks if plan.samples else ()
+    return sum(len(x.noise) * of_regression(population, plan, x.view) for x in blocks)

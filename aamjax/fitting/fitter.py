@@ -1,4 +1,4 @@
-"""A whole fit of one crop, as a pure function: the cascade, each level, and the confidence."""
+"""A whole fit of one crop, as a pure function: cascade or maps, each level, and confidence."""
 
 from __future__ import annotations
 
@@ -12,12 +12,14 @@ from aamjax.errors import InputError
 from aamjax.fitting import lucas_kanade
 from aamjax.fitting.algorithm import Algorithm
 from aamjax.fitting.confidence import confidence, doubt, likeness
+from aamjax.fitting.local_model import fit_responses
 from aamjax.fitting.lucas_kanade import History
-from aamjax.fitting.problem import Problem, prepare
+from aamjax.fitting.problem import Problem, about, prepare
 from aamjax.fitting.search import search
 from aamjax.model import ConfidenceModel, Model
 from aamjax.numerics import Tensor, pytree, real, static
 from aamjax.regression.cascade import Regressions, regress
+from aamjax.regression.responses import ResponseMaps
 from aamjax.warp.sampling import Image, build_pyramid
 from aamjax.warp.warping import warped_features
 
@@ -34,6 +36,7 @@ class Fitter:
     """All that `fit_crop` needs."""
 
     cascade: tuple[Regressions, ...]
+    maps: ResponseMaps | None
     problems: tuple[Problem, ...]
     confidence: ConfidenceModel
     iterations: int | None = static()
@@ -64,12 +67,14 @@ def make_fitter(
         raise InputError(f"iterations must be from 0 to {MAX_ITERATIONS}, not {iterations}.")
     if history and use == "cascade":
         raise InputError("Only the generative fit has a history. Use both, or generative.")
-    if use == "cascade" and not model.cascade:
+    if use == "cascade" and not (model.cascade or model.search):
         raise InputError("This model has no cascade. Use both, or generative.")
     cascade = () if use == "generative" else model.cascade
-    levels = [x for x in model.levels if use != "cascade" and (x.after_cascade or not cascade)]
+    maps = model.search.maps if model.search and use != "generative" and not cascade else None
+    coarse = not (cascade or maps)
+    levels = [x for x in model.levels if use != "cascade" and (x.after_cascade or coarse)]
     problems = tuple(prepare(level, algorithm) for level in levels)
-    return Fitter(real(cascade), problems, real(model.confidence), iterations, history)
+    return Fitter(real(cascade), real(maps), problems, real(model.confidence), iterations, history)
 
 
 def fit_crop(
@@ -83,19 +88,24 @@ def fit_crop(
     ``window`` says which part of the crop lies in the picture: see `warp.Pyramid`.
     """
     judge, pyramid, shape = fitter.confidence, build_pyramid(crop, window), real(jnp.asarray(start))
-    if not fitter.problems:
+    if fitter.cascade and not fitter.problems:
         shape, features = regress(fitter.cascade, pyramid, shape)
         score = confidence(judge, likeness(judge, features))
         return Fit(shape, jnp.array(False), score, None, None)
+    regressed = state = against = None
     if fitter.cascade:
         shape, regressed = search(fitter.cascade, judge, pyramid, shape)
+    elif fitter.maps:
+        shape = regressed = fit_responses(fitter.maps, pyramid, shape).shape
     diverged, histories = jnp.array(False), []
     for problem in fitter.problems:
+        problem = about(problem, regressed) if fitter.maps else problem  # type: ignore[arg-type]
         state, (shapes, costs) = lucas_kanade.fit(problem, pyramid, shape, fitter.iterations)
         blend, diverged = problem.level.blend, diverged | state.diverged
         histories.append(History(shape + blend * (shapes - shape), costs))
         shape = shape + blend * (state.shape - shape)
+    if regressed is not None and fitter.problems:
+        against = doubt(fitter.problems[-1].level.shape_model, regressed, shape)
     history = jax.tree.map(lambda *x: jnp.concatenate(x), *histories) if fitter.history else None
     alike = likeness(judge, warped_features(judge.frame, pyramid, shape))
-    against = doubt(problem.level.shape_model, regressed, shape) if fitter.cascade else None
     return Fit(shape, diverged, confidence(judge, alike, against), history, state)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +14,11 @@ from aamjax.fitting import compositions
 from aamjax.fitting.algorithm import Algorithm
 from aamjax.model import Level
 from aamjax.numerics import Tensor, channel_sum, contract, inner, pytree, real, stack
-from aamjax.shape.model import basis
+from aamjax.shape.model import basis, decompose
 from aamjax.warp.triangles import interior
 from aamjax.warp.warping import anchors, gradients, positions
+
+_ESTIMATES_ERROR = 0.003  # Along one mode, for each point, in object sizes.
 
 Gradients = tuple[Array, Array]
 """A template's, along x and y: each (channels, cells)."""
@@ -55,11 +58,12 @@ class Tables:
 
 @pytree
 class Problem:
-    """A level, an algorithm, and their tables."""
+    """A level, an algorithm, and their tables; and any weights that the shape prior is about."""
 
     level: Level
     algorithm: Algorithm
     tables: Tables
+    prior_mean: Tensor | None = None
 
 
 def prepare(level: Level, algorithm: Algorithm | None = None) -> Problem:
@@ -67,6 +71,16 @@ def prepare(level: Level, algorithm: Algorithm | None = None) -> Problem:
     check_basis(level.appearance)
     level, algorithm = real(level), algorithm or Algorithm()
     return Problem(level, algorithm, _tables(level, *table_kinds(algorithm)))
+
+
+def about(problem: Problem, shape: Tensor) -> Problem:
+    """With the shape prior centred on an estimate, which a fit then corrects and does not shrink.
+
+    Along modes that are small beside such an estimate's error, it stays centred on the mean.
+    """
+    model = problem.level.shape_model
+    trust = model.variances / (model.variances + len(model.mean) * _ESTIMATES_ERROR**2)
+    return replace(problem, prior_mean=trust * decompose(model, shape).weights)
 
 
 def table_kinds(algorithm: Algorithm) -> tuple[bool, bool, bool]:

@@ -94,7 +94,7 @@ class AppearanceSystem:
             shape = inner(self._tables.projected, stored(self._features - self._model.mean))
         else:
             shape = self.jacobian.transposed(self._by_cell(self._weighted(self._residual)))
-        shape = stored(shape) + self._at_modes(self._precision * self.estimate.shape.weights)
+        shape = stored(shape) + self._at_modes(self._precision * self._unusual(self.estimate.shape))
         return self._joined(
             shape, self._appearance_gradient(self._residual, self.estimate.appearance)
         )
@@ -151,9 +151,13 @@ class AppearanceSystem:
             if not self._joint:
                 coefficients = self._refitted(features, coefficients)
             residual = features - reconstruct(self._model, coefficients)
-        prior = jnp.sum(self._precision * shape.weights**2)
+        prior = jnp.sum(self._precision * self._unusual(shape) ** 2)
         prior += jnp.sum(self._tables.appearance_precision * coefficients**2)
         return 0.5 * (self._energy(residual) + prior)
+
+    def _unusual(self, shape: Parameters) -> Array:
+        mean = self._problem.prior_mean
+        return shape.weights if mean is None else shape.weights - mean
 
     def _refitted(self, features: Array, coefficients: Array) -> Array:
         """Better appearance parameters for a fixed shape.

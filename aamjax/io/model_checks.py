@@ -9,8 +9,10 @@ import numpy as np
 
 from aamjax.checks import MAX_POINTS
 from aamjax.fitting.fitter import MAX_ITERATIONS
+from aamjax.fitting.local_model import fit_responses
 from aamjax.model import Model
-from aamjax.regression.locator import Locator, candidates
+from aamjax.regression.locator import Locator, candidates, extent_of
+from aamjax.regression.responses import ResponseMaps
 from aamjax.shape.model import ShapeModel
 from aamjax.warp.frame import ReferenceFrame
 from aamjax.warp.sampling import OCTAVES
@@ -36,8 +38,9 @@ def check_model(model: Any) -> None:
     _require(np.isfinite([*model.placement, model.turn_below]).all())
     _require(len(model.about.point_names) in (0, points))
     _require(model.confidence.template.shape == (_features(model.confidence.frame, model),))
-    if model.locator is not None:
-        _check_locator(model.locator, points)
+    if model.search is not None:
+        _check_locator(model.search.locator, points)
+        _check_maps(model.search.maps, points)
     for block in model.cascade:
         stages, size = len(block.means), _features(block.frame, model)
         parameters = _parameters(block.shape_model, points)
@@ -55,16 +58,26 @@ def check_model(model: Any) -> None:
 
 
 def _check_locator(locator: Locator, points: int) -> None:
-    view, templates = locator.view, len(locator.filters)
-    _require(0 < view.width == view.height <= _MOST_SIDE and view.resolution > 0)
-    _require(view.channels == 1 and not view.floats and 0 < templates <= _MOST_PARTS)
-    _require(locator.sizes.ndim == 1 and 0 < len(locator.sizes) <= _MOST_PARTS)
-    _require(locator.sizes.min() > 0 and 0 < getattr(locator.feature, "cell", 1) <= 64)
-    _require(
-        locator.shapes.shape == (templates, points, 2) and locator.biases.shape == (templates,)
-    )
-    pixels = jax.ShapeDtypeStruct((1, view.width, view.width), np.uint8)
+    templates, sizes = len(locator.filters), locator.sizes
+    _require(1 < locator.resolution <= 512 and 0 < templates <= _MOST_PARTS)
+    _require(sizes.ndim == 1 and 0 < len(sizes) <= _MOST_PARTS and sizes.min() > 1e-3)
+    _require(0 < getattr(locator.feature, "cell", 1) <= 64 and extent_of(locator) <= 1024)
+    _require(locator.shapes.shape == (templates, points, 2) and np.ptp(locator.shapes) > 1)
+    _require(locator.biases.shape == (templates,))
+    pixels = jax.ShapeDtypeStruct((1, *[int(extent_of(locator)) + 32] * 2), np.uint8)
     _require(jax.eval_shape(candidates, locator, pixels, np.ones(2))[0].size)
+
+
+def _check_maps(maps: ResponseMaps, points: int) -> None:
+    view, chosen = maps.view, maps.chosen
+    _require(
+        0 < min(view.height, view.width, view.resolution) <= max(view.height, view.width) <= 2048
+    )
+    _require(0 <= maps.octave < OCTAVES and 0 < getattr(maps.feature, "cell", 1) <= 64)
+    _require(maps.mean.shape == (points, 2) and maps.sharpness.shape == ())
+    _require(chosen.dtype == np.int32 and 0 <= chosen.min() <= chosen.max() < points)
+    pixels = jax.ShapeDtypeStruct((1, 16, 16), np.uint8)
+    _require(jax.eval_shape(fit_responses, maps, pixels, maps.mean).shape.shape == (points, 2))
 
 
 def _parameters(shape_model: ShapeModel, points: int) -> int:

@@ -22,6 +22,8 @@ from aamjax.io.model_checks import check_model
 from aamjax.io.model_schema import FEATURES, FORMAT_VERSION, KINDS, completed, migrated
 from aamjax.model import Model
 from aamjax.regression.cascade import Regressions
+from aamjax.regression.locator import Locator
+from aamjax.regression.responses import ResponseMaps
 
 MAX_BYTES = 4 * 10**9
 _MOST_PACKING = 50
@@ -69,7 +71,8 @@ def save_model(model: Model, path: str | Path) -> None:
         return [encode(item) for item in value] if isinstance(value, tuple | list) else value
 
     def own(function: Any, owner: Any) -> dict[str, Any]:
-        entry: dict[str, Any] = {"channels": 1 if owner is model.locator else model.crop.channels}
+        grey = isinstance(owner, Locator | ResponseMaps)
+        entry: dict[str, Any] = {"channels": 1 if grey else model.crop.channels}
         if isinstance(owner, Regressions):
             entry = {"inputs": owner.means.shape[1]}
         entry["response"], inner = encode(_response(function, entry)), function

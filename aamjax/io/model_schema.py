@@ -8,11 +8,12 @@ import numpy as np
 
 from aamjax import features
 from aamjax.appearance import AppearanceModel
-from aamjax.model import About, ConfidenceModel, Level, Model, Round
+from aamjax.model import About, ConfidenceModel, Level, Model, Round, Search
 from aamjax.placement import Crop, Placement
 from aamjax.regression.cascade import Regressions
 from aamjax.regression.locator import Locator
 from aamjax.regression.regressors import Linear, RandomFeatures
+from aamjax.regression.responses import ResponseMaps
 from aamjax.shape.model import ShapeModel
 from aamjax.warp.frame import ReferenceFrame
 from aamjax.warp.interpolation import Grid
@@ -40,7 +41,7 @@ KINDS = {
     "model": Kind(
         Model,
         "mean_shape cascade levels reference=confidence crop placement uses_boxes turn_below "
-        "symmetric about locator",
+        "symmetric about search",
     ),
     "about": Kind(
         About,
@@ -53,7 +54,12 @@ KINDS = {
     ),
     "reference": Kind(ConfidenceModel, "frame template typical"),
     "regressions": Kind(Regressions, "frame shape_model regressors means"),
-    "locator": Kind(Locator, "shapes filters biases sizes view feature"),
+    "locator": Kind(Locator, "shapes filters biases sizes resolution feature"),
+    "search": Kind(Search, "locator maps always"),
+    "response_maps": Kind(
+        ResponseMaps,
+        "mean chosen reduction centres output precision completion sharpness view octave feature",
+    ),
     "linear": Kind(Linear, "weights bias"),
     "random_features": Kind(RandomFeatures, "hidden output"),
     "frame": Kind(

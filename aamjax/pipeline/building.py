@@ -9,8 +9,9 @@ import numpy as np
 
 from aamjax import __version__
 from aamjax.construction import loop, recipes
+from aamjax.construction.finishing import Seen, with_search
 from aamjax.construction.models import final_confidence, final_models, final_weights
-from aamjax.construction.population import Population, frames_of
+from aamjax.construction.population import Population, Viewer, frames_of
 from aamjax.construction.recipe import Recipe
 from aamjax.construction.sizing import sized_for
 from aamjax.construction.state import Context, Observer, State
@@ -75,14 +76,11 @@ class _Cut(NamedTuple):
     mean_image: np.ndarray
 
 
-def build(job: Job, surveyed: Survey) -> Construction:
+def build(job: Job, surveyed: Survey, viewer: Viewer) -> Construction:
     """Run the job's recipe, from its checkpoint if there is one."""
-    known, count = job.known, job.given
-    shapes = surveyed.starts(known)
-    shapes[known.rows] = surveyed.examples[: len(known.rows)]
-    recipe = sized_for(
-        job.recipe, float(np.median(size(shapes))), len(shapes), 4 * (job.channels or 0) or 1
-    )
+    known, count, shapes = job.known, job.given, surveyed.shapes
+    pixels, pixel_bytes = float(np.median(size(shapes))), 4 * (job.channels or 0) or 1
+    recipe = sized_for(job.recipe.settled(surveyed.maps), pixels, len(shapes), pixel_bytes)
     population, transforms, usable, sizes, mean_image = _cut(job, surveyed, recipe, shapes)
 
     def in_images(found: np.ndarray) -> np.ndarray:
@@ -100,22 +98,23 @@ def build(job: Job, surveyed: Survey) -> Construction:
     with progress_bar("Building", 1.000001, job.progress) as bar:
         context = replace(context, advance=(progress := loop.Progress(context, bar.update)))
         state = _found(job, context, first, progress)
-        weights = final_weights(context, state)
+        weights, sure = final_weights(context, state), np.zeros(len(shapes))
         cascade, levels, guesses = final_models(context, state, weights, recipe.cascade)
-        sure = np.zeros(len(shapes))
-        judge, sure[usable] = final_confidence(context, state, weights, (cascade or levels)[-1])
-    model = Model(
-        np.asarray(population.shape_model.mean),
-        cascade,
-        levels,
-        judge,
-        population.crop,
-        surveyed.placement,
-        known.uses_boxes,
-        _TURN_BELOW * recipe.either_way,
-        surveyed.symmetric,
-        locator=surveyed.locator,
-    )
+        judge, sure[usable] = final_confidence(context, state, weights)
+        model = Model(
+            np.asarray(population.shape_model.mean),
+            cascade,
+            levels,
+            judge,
+            population.crop,
+            surveyed.placement,
+            known.uses_boxes,
+            _TURN_BELOW * recipe.either_way,
+            surveyed.symmetric,
+        )
+        placed = to_image(transforms[usable], state.shapes)
+        seen = Seen(viewer, np.flatnonzero(usable), placed, known.boxes[usable])
+        model = with_search(model, context, state, weights, seen)
     example_of, unseen = np.zeros(len(shapes), int), np.full_like(shapes, np.nan)
     example_of[known.rows] = np.arange(len(known.rows))
     with progress_bar("Validating", 1.000001, job.progress) as bar:
@@ -162,7 +161,7 @@ def _cut(job: Job, surveyed: Survey, recipe: Recipe, shapes: np.ndarray) -> _Cut
     usable, sizes = joined((usable, sizes), own, len(shapes))
     population = Population(
         CropSet(crops, own[usable]),
-        to_crop(transforms, surveyed.starts(known))[usable],
+        to_crop(transforms, surveyed.starts)[usable],
         np.isin(np.arange(len(shapes)), known.rows)[usable],
         surveyed.shape_model,
         crop,

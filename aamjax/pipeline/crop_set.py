@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from aamjax.batching import Batched, in_threads, padded_batches
-from aamjax.construction.survey import Viewer
+from aamjax.construction.population import Viewer
 from aamjax.io.crops import cut_crops
 from aamjax.io.images import ImageSource
 from aamjax.numerics import concatenated

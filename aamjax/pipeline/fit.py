@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -21,12 +22,13 @@ from aamjax.io.images import ImageSource, as_images
 from aamjax.io.video import Video
 from aamjax.model import Model
 from aamjax.numerics import concatenated, with_rows
-from aamjax.pipeline.locating import locate
+from aamjax.pipeline.locating import Found, find
 from aamjax.pipeline.objects import Fits, judged, whole_image_boxes
-from aamjax.placement import boxes_around, flipped, is_flat, place, to_crop, to_image
-from aamjax.runtime.devices import batch_size, from_leader, joined, own_share, replicated
+from aamjax.placement import flipped, is_flat, other_ways, place, to_crop, to_image
+from aamjax.regression.locator import sizes_for
+from aamjax.runtime.devices import batch_size, from_leader, replicated, shared_out
 from aamjax.runtime.progress import progress_bar
-from aamjax.shape.procrustes import overlaid
+from aamjax.shape.procrustes import misses, overlaid
 
 _fit_crops = Batched(lambda *arguments: fit_crop(*arguments)._replace(state=None), shared=1)
 _LATEST: weakref.WeakKeyDictionary[Model, tuple[Any, Fitter | None]] = weakref.WeakKeyDictionary()
@@ -36,14 +38,15 @@ _BATCHES_A_PART = 64
 _BYTES_A_PART = 256 * 10**6
 _CONVINCING = 0.9  # A face that is fitted upside down can reach 0.7.
 _LIKELY = 0.5
+_BETTER = 0.2  # The share of its doubt that any other fit must remove.
+_FAR = 0.25
 
 
-class Starts(NamedTuple):
-    """Objects' starting shapes, the boxes that they are flipped in, and all of a locator's."""
+class Regions(NamedTuple):
+    """Where some objects lie: in their boxes if those are ``given``, or else in their images."""
 
-    shapes: np.ndarray
-    boxes: np.ndarray
-    rivals: np.ndarray | None = None
+    corners: np.ndarray
+    given: bool
 
 
 def fit(
@@ -63,7 +66,7 @@ def fit(
     Args:
         model: From `construct`, `train` or `load_model`.
         images: Arrays or file names, of any sizes. Repeat an image for each object in it.
-        boxes: (objects, 4): x_min, y_min, x_max, y_max. Give them if the model was built with them.
+        boxes: (objects, 4): x_min, y_min, x_max, y_max. Without them, each image has one object.
         initial: (objects, points, 2): shapes to start from, in place of boxes.
         use: The cascade and then the generative model, or either alone.
         algorithm: The generative fit's parts. By default, alternating Gauss-Newton.
@@ -93,18 +96,18 @@ def fit_stream(
 ) -> Iterator[Fits]:
     """`fit`, a few thousand objects at a time and in order, after the first ``skip``."""
     count = len(as_images(images))
-    corners, shapes = _checked(model, count, boxes, initial)
+    corners, shapes = checked_starts(model, count, boxes, initial)
     fitter = fitter_for(model, algorithm, use, iterations, history)
     size = 1 if count <= _ONE_BY_ONE else batch_size()
-    # Starting shapes say which way objects face. The cascade alone is chosen for its speed.
-    doubts = shapes is None and (use != "cascade" or model.turn_below > 1)
+    doubts = use != "cascade" or model.turn_below > 1  # The cascade alone is chosen for its speed.
     fitting = Batches(model, fitter, size, model.turn_below * doubts)
 
-    def prepared(rows: np.ndarray) -> tuple[list[ImageSource], Starts]:
+    def fitted(progress: Callable[[int], object], rows: np.ndarray) -> Fits:
         chosen = [images[row] for row in rows.tolist()]
-        return chosen, _starts(
-            model, chosen, *(x if x is None else x[rows] for x in (corners, shapes))
-        )
+        if shapes is not None:
+            return fitting.once(chosen, shapes[rows], progress)
+        regions = regions_of(chosen, None if corners is None else corners[rows])
+        return fitting.retried(fitting.once(chosen, regions, progress), chosen, regions)
 
     def parts() -> Iterator[Fits]:
         batches = _BATCHES_A_PART
@@ -115,7 +118,9 @@ def fit_stream(
         with progress_bar("Fitting", count - skip, progress) as bar:
             for first in range(skip, count, length):
                 rows = np.arange(first, min(first + length, count))
-                yield fitting.shared(rows, prepared, bar.update)[0]
+                yield shared_out(
+                    partial(fitted, lambda n: bar.update(n * jax.process_count())), rows
+                )
 
     return parts()
 
@@ -127,7 +132,8 @@ def starting_shapes(
     initial: ArrayLike | None = None,
 ) -> np.ndarray:
     """Where `fit` starts, given the same arguments."""
-    return _starts(model, images, *_checked(model, len(images), boxes, initial)).shapes
+    corners, shapes = checked_starts(model, len(images), boxes, initial)
+    return _starts(model, images, regions_of(images, corners)) if shapes is None else shapes
 
 
 def fitter_for(
@@ -154,49 +160,19 @@ class Batches:
     def __init__(self, model: Model, fitter: Fitter, size: int, turn_below: float = 0.0) -> None:
         self._model, self._fitter, self._size, self._turn_below = model, fitter, size, turn_below
 
-    def shared(
-        self,
-        rows: np.ndarray,
-        prepared: Callable[[np.ndarray], tuple[list[ImageSource], Starts]],
-        progress: Callable[[int], object] = lambda count: None,
-    ) -> tuple[Fits, np.ndarray]:
-        """Fits, and the start that each needed: a flip, or else a locator's hypothesis."""
-        own = own_share(len(rows))
-        images, (starts, boxes, rivals) = prepared(rows[own] if own.any() else rows[:1])
-        fits = self.once(images, starts, lambda count: progress(count * jax.process_count()))
-        flips = np.zeros(len(starts), int)
-        doubtful = np.flatnonzero(
-            (fits.confidence < self._turn_below) & (fits.status != "unreadable")
-        )
-        if len(doubtful):
-            if rivals is None:  # A flip must be sure, and must at least halve the doubt.
-                ways = [3] if self._model.symmetric else [1, 2, 3]
-                enough = _LIKELY if self._turn_below > 1 else _CONVINCING
-                bar = np.maximum((1 + fits.confidence) / 2, enough)
-            else:
-                ways, bar = list(range(1, rivals.shape[1])), np.maximum(fits.confidence, _LIKELY)
-            each, way = np.repeat(doubtful, len(ways)), np.tile(ways, len(doubtful))
-            others = (
-                flipped(starts[each], boxes[each], way) if rivals is None else rivals[each, way]
-            )
-            again = self.once([images[x] for x in each], others)
-            best = again.confidence.reshape(-1, len(ways)).argmax(1)
-            best = best + np.arange(0, len(each), len(ways))
-            best = best[again.confidence[best] > bar[doubtful]]
-            fits = with_rows(fits, each[best], again, best)
-            flips[each[best]] = way[best]
-        return joined(jax.tree.map(lambda x: x[: own.sum()], (fits, flips)), own, len(rows))
-
     def once(
         self,
         images: Sequence[ImageSource],
-        starts: np.ndarray,
+        starts: np.ndarray | Regions,
         progress: Callable[[int], object] = lambda count: None,
     ) -> Fits:
-        """One fit from each start, in this process."""
+        """One fit from each starting shape, or in each region, in this process."""
 
         def batch(first: int) -> Fits:
             chosen = slice(first, first + self._size)
+            if isinstance(starts, Regions):
+                regions = starts._replace(corners=starts.corners[chosen])
+                return self._batch(images[chosen], _starts(self._model, images[chosen], regions))
             return self._batch(images[chosen], starts[chosen])
 
         parts = []
@@ -204,6 +180,32 @@ class Batches:
             parts.append(part)
             progress(len(part.shapes))
         return concatenated(parts)
+
+    def retried(self, fits: Fits, images: Sequence[ImageSource], regions: Regions) -> Fits:
+        """With doubtful fits made again from other starts. A flip must at least halve the doubt."""
+        model, mean = self._model, np.asarray(self._model.mean_shape)
+        doubtful, ways = fits.confidence < self._turn_below, other_ways(model.symmetric)
+        if model.search and self._turn_below and not _searches(model, regions):
+            travelled = misses(fits.shapes, place(mean, model.placement, regions.corners))
+            doubtful |= travelled > _FAR  # Then its box is of another kind than the model knows.
+        if not len(rows := np.flatnonzero(doubtful & (fits.status != "unreadable"))):
+            return fits
+        if model.search:
+            some, each = regions._replace(corners=regions.corners[rows]), rows
+            starts, _, flips = searched_for(
+                model, [images[x] for x in rows.tolist()], some, [0, *ways]
+            )
+        else:
+            each, flips = np.repeat(rows, len(ways)), np.tile(ways, len(rows))
+            starts = flipped(
+                place(mean, model.placement, boxes := regions.corners[each]), boxes, flips
+            )
+        again, before = self.once([images[x] for x in each.tolist()], starts), fits.confidence[each]
+        enough = _LIKELY if model.turn_below > 1 else _CONVINCING
+        bar = np.where(flips, np.maximum((1 + before) / 2, enough), before + (1 - before) * _BETTER)
+        best = again.confidence.reshape(len(rows), -1).argmax(1) + np.searchsorted(each, rows)
+        best = best[again.confidence[best] > bar[best]]
+        return with_rows(fits, each[best], again, best)
 
     def _batch(self, images: Sequence[ImageSource], starts: np.ndarray) -> Fits:
         crop, count, size = self._model.crop, len(images), self._size
@@ -223,19 +225,22 @@ class Batches:
         return fits._replace(history=History(steps, found.history.costs))
 
 
-def _checked(
+def checked_starts(
     model: Model, count: int, boxes: ArrayLike | None, initial: ArrayLike | None
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """The boxes, or else the initial shapes with their gaps filled, if the model can use them."""
     if initial is not None:
         shapes = as_shapes(initial, "initial shapes", count)
         same_points(shapes, "The initial shapes", len(model.mean_shape), "the model")
-        return None, shapes
-    if model.uses_boxes and boxes is None:
+        return None, np.where(
+            np.isnan(shapes), overlaid(np.asarray(model.mean_shape), shapes), shapes
+        )
+    if model.uses_boxes and boxes is None and not model.search:
         raise InputError(
             "This model was built with boxes, and these images have none. Give boxes (aamjax "
             "detect, boxes.csv or --boxes) or starting landmarks (--initial)."
         )
-    if not model.uses_boxes and boxes is not None:
+    if not model.uses_boxes and boxes is not None and not model.search:
         raise InputError(
             "This model was built on whole images, so it cannot start from boxes. Leave them out "
             "(--boxes none), or build a model with boxes."
@@ -243,15 +248,25 @@ def _checked(
     return None if boxes is None else as_boxes(boxes, "boxes", count), None
 
 
-def _starts(
-    model: Model, images: Sequence[ImageSource], boxes: np.ndarray | None, shapes: np.ndarray | None
-) -> Starts:
-    mean = np.asarray(model.mean_shape)
-    if shapes is not None:
-        shapes = np.where(np.isnan(shapes), overlaid(mean, shapes), shapes)
-        return Starts(shapes, boxes_around(shapes))
-    if model.locator:
-        found = locate(model.locator, images)
-        return Starts(found[:, 0], boxes_around(found[:, 0]), found)
-    boxes = whole_image_boxes(images) if boxes is None else boxes
-    return Starts(place(mean, model.placement, boxes), boxes)
+def searched_for(
+    model: Model, images: Sequence[ImageSource], regions: Regions, ways: Sequence[int] = (0,)
+) -> Found:
+    """What the model's search finds, under some of `placement.FLIPS`."""
+    assert model.search is not None
+    sizes = sizes_for(model.search.locator, model.uses_boxes, regions.given)
+    return find(model.search, images, regions.corners, sizes, ways)
+
+
+def regions_of(images: Sequence[ImageSource], boxes: np.ndarray | None) -> Regions:
+    """The boxes, or else the whole images."""
+    return Regions(whole_image_boxes(images) if boxes is None else boxes, boxes is not None)
+
+
+def _searches(model: Model, regions: Regions) -> bool:
+    return bool(model.search and (model.search.always or regions.given != model.uses_boxes))
+
+
+def _starts(model: Model, images: Sequence[ImageSource], regions: Regions) -> np.ndarray:
+    if _searches(model, regions):
+        return searched_for(model, images, regions).shapes
+    return place(np.asarray(model.mean_shape), model.placement, regions.corners)

@@ -15,8 +15,8 @@ def info(model: Model) -> dict[str, Any]:
         "points": len(model.mean_shape),
         "point_names": list(about.point_names) or None,
         "starts_from": "boxes" if model.uses_boxes else "whole images",
-        "searches": model.locator
-        and f"{len(model.locator.shapes)} orientations at {len(model.locator.sizes)} sizes",
+        "searches": model.search and ("always" if model.search.always else "if need be"),
+        "orientations": model.search and len(model.search.locator.shapes),
         "placement": [round(edge, 3) for edge in model.placement],
         "placement_was": about.placement,
         "symmetric": model.symmetric,

@@ -1,84 +1,109 @@
-"""Finding the object in whole images, for `fit` and before a construction."""
+"""Finding the object in a box or a whole image: a locator's hypotheses, judged by response maps."""
 
-import logging
+import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from aamjax.batching import Batched, in_threads
-from aamjax.construction.locating import learn_locator
-from aamjax.construction.plans import LocatorPlan
-from aamjax.construction.survey import Supervision, Survey, Viewer
+from aamjax.batching import Batched, in_threads, padded_batches
+from aamjax.fitting.local_model import fit_responses
 from aamjax.io.crops import cut_crops
 from aamjax.io.images import ImageSource
-from aamjax.pipeline.objects import whole_image_boxes
-from aamjax.placement import to_image
-from aamjax.regression.locator import Locator, candidates, hypotheses
-from aamjax.runtime.devices import joined, own_share
-from aamjax.runtime.progress import progress_bar
-from aamjax.shape.procrustes import overlaid, size
+from aamjax.model import Search
+from aamjax.numerics import concatenated
+from aamjax.placement import FLIPS, Crop, to_crop, to_image
+from aamjax.regression.locator import Locator, candidates, extent_of, hypotheses
+from aamjax.runtime.devices import replicated
 
-_log = logging.getLogger("aamjax")
 _candidates = Batched(candidates, shared=1)
-_FEWEST_LABELS = 3
-_LOST = 0.4
+_judged = Batched(lambda maps, crop, start: fit_responses(maps, crop, start, 1), shared=1)
 _HYPOTHESES = 4
+_HOPELESS = 0.6  # A hypothesis with less than this share of the best score is not judged.
+_FLIPPED = 0.85  # What the score of any way but the first is worth.
+_TILES = 4
+_LARGEST_TILE = 192
 
 
-def locate(
-    locator: Locator, images: Sequence[ImageSource], advance: Callable[[int], object] = int
-) -> np.ndarray:
-    """(images, hypotheses, points, 2): the mean shape at the likeliest poses, the best first."""
+class Found(NamedTuple):
+    """For each object, its shape, the logarithmic score that chose it, and the flip it needed."""
 
-    def one(image: ImageSource) -> np.ndarray:
-        low, high = whole_image_boxes([image]).reshape(2, 2)
-        view, steps = locator.view, np.asarray(locator.sizes) * (high - low).max()
-        steps = steps[:, None] / view.resolution
-        origins = (low + high) / 2 - steps * (view.width - 1) / 2
-        transforms = np.concatenate([steps[..., None] * np.eye(2), origins[..., None]], 2)
-        views, _ = cut_crops(view, [image] * len(steps), transforms, quiet=True)
-        reach = ((high - low) / 2 / steps).astype(np.float32)
-        scores, shapes = map(np.asarray, _candidates(locator, views, reach))
-        placed = to_image(transforms, shapes.reshape(len(steps), -1, 2))
-        return hypotheses(scores.ravel(), placed.reshape(-1, *shapes.shape[2:]), _HYPOTHESES)
+    shapes: np.ndarray
+    scores: np.ndarray
+    ways: np.ndarray
 
-    found = np.empty((len(images), _HYPOTHESES, *locator.shapes.shape[1:]))
-    for row, shape in enumerate(in_threads(one, images)):
-        found[row] = shape
+
+def find(
+    search: Search,
+    images: Sequence[ImageSource],
+    regions: np.ndarray,
+    sizes: np.ndarray,
+    ways: Sequence[int] = (0,),
+    advance: Callable[[int], object] = int,
+) -> Found:
+    """The object whose middle lies in each of (objects, 4) regions.
+
+    Args:
+        search: What finds it.
+        images: Each region's image.
+        regions: Boxes, or the images' own edges.
+        sizes: The object's, as shares of a region's diagonal.
+        ways: The region is searched under each of these `placement.FLIPS`.
+        advance: Is told of each object that is done.
+    """
+    mean, maps = np.asarray(search.maps.mean), replicated(replace(search.maps, octave=0))
+    crop, locator = Crop.around(mean, maps.view.resolution, 1), replicated(search.locator)
+
+    def one(row: int) -> Found:
+        image, rivals = images[row], []
+        for way in ways:
+            scores, shapes = _candidates_in(locator, image, regions[row], sizes, FLIPS[way])
+            rivals.append(
+                hypotheses(scores * (1 if way == ways[0] else _FLIPPED), shapes, _HYPOTHESES)
+            )
+        scores, starts = concatenated(rivals)
+        kept = np.argsort(-scores, kind="stable")[:_HYPOTHESES]
+        kept = kept[: max(np.count_nonzero(scores[kept] > _HOPELESS * scores.max()), 1)]
+        transforms = crop.transforms(mean, starts[kept])
+        crops, _ = cut_crops(crop, [image] * len(kept), transforms, quiet=True)
+        pairs = zip(crops[:, None], to_crop(transforms, starts[kept])[:, None], strict=True)
+        fits, responses = map(np.asarray, concatenated([_judged(maps, *pair) for pair in pairs]))
+        merits = np.log(np.maximum(responses, 1e-3) * np.sqrt(np.maximum(scores[kept], 1e-3)))
+        best = merits.argmax()
+        return Found(
+            to_image(transforms, fits)[best, None],
+            merits[best, None],
+            np.array([ways[kept[best] // _HYPOTHESES]]),
+        )
+
+    parts = []
+    for part in in_threads(one, range(len(images))):
+        parts.append(part)
         advance(1)
-    return found
+    return concatenated(parts)
 
 
-def located(
-    plan: LocatorPlan,
-    known: Supervision,
-    surveyed: Survey,
-    viewer: Viewer,
-    seed: int,
-    progress: bool,
-) -> Survey:
-    """With a locator and its starts, if the labels show that one place will not serve."""
-    mean, rows = np.asarray(surveyed.shape_model.mean), known.rows
-    sides = (known.boxes[rows, 2:] - known.boxes[rows, :2]).max(1)
-    rows, labels = rows[sides > 1], surveyed.examples[: len(rows)][sides > 1]  # Those readable.
-    if len(rows) < _FEWEST_LABELS:
-        return surveyed
-    posed = overlaid(mean, labels)
-
-    def misses(starts: np.ndarray) -> np.ndarray:
-        return np.linalg.norm(starts[rows] - posed, axis=-1).mean(1) / size(posed)
-
-    if np.quantile(misses(surveyed.starts(known)), 0.9) < plan.reach:
-        return surveyed
-    _log.info("The labelled objects lie in many places, so every image is searched for its own.")
-    rng = np.random.default_rng([seed, 0, 2])
-    locator = learn_locator(plan, mean, rows, labels, sides[sides > 1], viewer, rng)
-    own = own_share(len(known.images))
-    with progress_bar("Searching", int(own.sum()), progress) as bar:
-        found = locate(locator, [known.images[x] for x in np.flatnonzero(own).tolist()], bar.update)
-    found = joined(found, own, len(own))
-    # A cascade must not learn from a start that does not show its object.
-    lost = misses(found[:, 0]) > _LOST
-    found[rows[lost], 0] = posed[lost]
-    ways = np.zeros_like(surveyed.ways)
-    return surveyed._replace(locator=locator, found=found, ways=ways, mixed=False)
+def _candidates_in(
+    locator: Locator, image: ImageSource, region: np.ndarray, sizes: np.ndarray, flip: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """At each size the region is cut into tiles of one side, so that one program serves all."""
+    (low, high), extent = region.reshape(2, 2), extent_of(locator)
+    needed = extent + locator.resolution / sizes.min() * 0.75
+    side = int(32 * np.ceil(max(min(needed, _LARGEST_TILE), extent + 48) / 32))
+    steps, middles, reaches = [], [], []
+    for step in sizes * np.hypot(*high - low) / locator.resolution:
+        counts = np.maximum(np.ceil((high - low) / step / (side - extent)), 1).astype(int)
+        for place in itertools.product(*map(range, counts)):
+            steps.append(step * flip)
+            middles.append(low + (high - low) * np.add(place, 0.5) / counts)
+            reaches.append((high - low) / counts / step / 2 + 2)
+    origins = np.array(middles) - np.array(steps) * (side - 1) / 2
+    transforms = np.concatenate([np.array(steps)[..., None] * np.eye(2), origins[..., None]], 2)
+    tile = Crop(side, side, locator.resolution, 1)
+    views, _ = cut_crops(tile, [image] * len(steps), transforms, quiet=True)
+    batches = padded_batches(np.arange(len(views)), _TILES)
+    found = [_candidates(locator, views[rows], np.array(reaches, "f")[rows]) for rows, _ in batches]
+    scores, shapes = map(np.asarray, concatenated(found, len(views)))
+    placed = to_image(transforms, shapes.reshape(len(views), -1, 2))
+    return scores.ravel(), placed.reshape(-1, *shapes.shape[2:])

@@ -10,7 +10,7 @@ from aamjax.fitting.algorithm import Algorithm
 from aamjax.io.images import ImageSource, as_images
 from aamjax.model import Model
 from aamjax.numerics import concatenated
-from aamjax.pipeline.fit import Batches, fitter_for, starting_shapes
+from aamjax.pipeline.fit import Batches, fitter_for, regions_of, searched_for, starting_shapes
 from aamjax.pipeline.objects import Fits
 from aamjax.runtime.progress import progress_bar
 from aamjax.shape.procrustes import size
@@ -35,7 +35,7 @@ def track(
     """Fit each frame from the last. The result has a row for each object, frame by frame.
 
     A frame gets the generative fit alone. If confidence drops, the cascade runs from the last good
-    pose, and if that fails too, from places around it, and from where the model's locator puts it.
+    pose, and if that fails too, from places around it, and from where the model's search puts it.
 
     Args:
         model: As for `fit`.
@@ -79,8 +79,9 @@ def track_stream(
                 best = _surest(best, search.once([frame], start[None]))
             if best.confidence[0] < FOUND:
                 around = start + size(start) * _AROUND[:, None]
-                if model.locator and count == 1:  # With several, it might find another's object.
-                    around = np.concatenate([around, starting_shapes(model, [frame])])
+                if model.search and count == 1:  # With several, it might find another's object.
+                    whole = regions_of([frame], None)
+                    around = np.concatenate([around, searched_for(model, [frame], whole).shapes])
                 wider = search.once([frame] * len(around), around)
                 best = _surest(best, wider) if wider.confidence.max() >= FOUND else best
         return best

@@ -6,6 +6,7 @@ share only, and `total` joins what the processes found.
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
@@ -76,6 +77,13 @@ def joined(values: T, rows: np.ndarray, count: int) -> T:
         return total(whole.view(np.uint8)).view(leaf.dtype)  # As bytes, any type is summed exactly.
 
     return values if jax.process_count() == 1 else jax.tree.map(join, values)
+
+
+def shared_out(work: Callable[[np.ndarray], T], rows: np.ndarray) -> T:
+    """``work(rows)``, arrays with an entry for each row, of which each process does its share."""
+    own = own_share(len(rows))
+    done = work(rows[own] if own.any() else rows[:1])
+    return joined(jax.tree.map(lambda leaf: leaf[: own.sum()], done), own, len(rows))
 
 
 def from_leader(content: bytes) -> bytes:

@@ -40,6 +40,23 @@ def size(shapes: np.ndarray) -> np.ndarray:
     return (np.nanmax(shapes, -2) - np.nanmin(shapes, -2)).mean(-1)
 
 
+def misses(shapes: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """How far each shape is from its complete target, in that one's sizes."""
+    return np.linalg.norm(shapes - targets, axis=-1).mean(1) / size(targets)
+
+
+def well_spread(mean: np.ndarray, count: int) -> np.ndarray:
+    """The indices of up to so many points, each chosen as the farthest from those before it."""
+    points = to_complex(np.asarray(mean, float))
+    chosen = [int(abs(points).argmax())]
+    distance = abs(points - points[chosen[0]])
+    while len(chosen) < min(count, len(points)):
+        distance[chosen] = -1
+        chosen.append(int(distance.argmax()))
+        distance = np.minimum(distance, abs(points - points[chosen[-1]]))
+    return np.sort(chosen)
+
+
 def robust_mean(values: np.ndarray) -> np.ndarray:
     """The mean over the first axis, with outliers pulled in to about 2.5 standard deviations."""
     median = np.median(values, 0)

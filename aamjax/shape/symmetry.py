@@ -6,7 +6,7 @@ import numpy as np
 
 from aamjax.shape.procrustes import similarity, size, to_complex, to_points
 
-_MISMATCH = 0.035  # In object sizes: about what the mean of five faces shows.
+_MISMATCH = 0.06  # In object sizes: what the mean of a few bent animals may show.
 
 
 class Symmetry(NamedTuple):

@@ -18,9 +18,9 @@ from aamjax.checks import assert_shape
 from aamjax.errors import InputError
 from aamjax.features import Feature
 from aamjax.numerics import Tensor, function, pytree, static
-from aamjax.shape.procrustes import learn_shape_model, to_complex, to_points
+from aamjax.shape.procrustes import learn_shape_model, to_complex, to_points, well_spread
 from aamjax.warp.interpolation import Grid, Warp, piecewise_affine
-from aamjax.warp.sampling import OCTAVES
+from aamjax.warp.sampling import octave_for
 from aamjax.warp.triangles import Triangles, group_cells
 
 
@@ -112,7 +112,6 @@ def build_frame(
     linear = tiles.follows + tiles.offsets[..., None] * turn
     anchor_map = np.stack([to_points(linear.conj()), to_points(1j * linear.conj())])
     pixel_shape = tuple(stride * side + border for side in tiles.mask.shape)
-    octave = np.log2(crop_resolution / view.resolution) + 0.15
     warp = view.warp if isinstance(view, Whole) else piecewise_affine
     cells = _grid(warp, tiles.mesh, tiles.centre + _lattice(tiles.mask.shape) * cell)
     return ReferenceFrame(
@@ -122,7 +121,7 @@ def build_frame(
         tiles.mask.astype(np.float32),
         view.feature,
         channels,
-        int(np.clip(octave, 0, OCTAVES - 1)),
+        octave_for(crop_resolution, view.resolution),
         1 / cell,
         group_cells(cells, tiles.mask, anchor_map.shape[2]),
     )
@@ -167,14 +166,8 @@ def _whole(view: Whole, points: np.ndarray, cell: float) -> _Tiles:
 
 
 def _patches(view: Patches, points: np.ndarray) -> _Tiles:
-    chosen = [int(abs(points).argmax())]
-    distance = abs(points - points[chosen[0]])
-    while len(chosen) < min(view.count, len(points)):
-        distance[chosen] = -1
-        chosen.append(int(distance.argmax()))
-        distance = np.minimum(distance, abs(points - points[chosen[-1]]))
     mesh = 2 * np.exp(2j * np.pi * np.arange(3) / 3)
-    follows = np.eye(len(points))[None, sorted(chosen)]
+    follows = np.eye(len(points))[None, well_spread(to_points(points), view.count)]
     return _Tiles(follows, mesh[:, None], mesh, 0j, np.ones((view.cells, view.cells), bool))
 
 

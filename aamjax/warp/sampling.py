@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
@@ -85,6 +86,11 @@ def build_pyramid(
         levels.append((_halved if packs else _halved_floats)(levels[-1]))
     octaves = (_packed(x) if packs else Floats(x.reshape(len(x), -1), *x.shape[1:]) for x in levels)
     return Pyramid(tuple(octaves), window)
+
+
+def octave_for(pixels: float, wanted: float) -> int:
+    """The level to sample an object of so many pixels from, to see it at about the wanted size."""
+    return min(max(int(math.log2(pixels / wanted) + 0.15), 0), OCTAVES - 1)
 
 
 def sample(octave: Bytes | Floats, x: Array, y: Array) -> Array:

@@ -171,9 +171,7 @@ def test_an_interrupted_ablation_repeats_only_what_is_missing_unless_the_code_ha
 def test_the_changes_lead_from_the_papers_recipe_to_the_default():
     def unlabelled(recipe):
         steps = [step for step in recipe.steps if not isinstance(step, aamjax.Anchor)]
-        return replace(
-            recipe, stages=tuple(steps), either_way=False, folds=0, name="", locator=None
-        )
+        return replace(recipe, stages=tuple(steps), either_way=False, folds=0, name="", search=None)
 
     final = changed(aamjax.recipes.PAPER, list(CHANGES))
     assert unlabelled(final) == unlabelled(aamjax.recipes.DEFAULT)

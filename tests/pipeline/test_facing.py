@@ -1,18 +1,16 @@
 """Mirror images: symmetric objects, and objects that face either way."""
 
 import dataclasses
-import logging
 
 import cv2
 import numpy as np
 import pytest
 
 import aamjax
-from aamjax.construction import facing
 from aamjax.placement import FLIPS
 from aamjax.shape.procrustes import learn_shape_model
 from aamjax.shape.symmetry import find_symmetry
-from tests.helpers import SMALL, error
+from tests.helpers import SEARCHING, SMALL, error
 
 TURNING = dataclasses.replace(SMALL, either_way=True, mirror=True, trust=0.7)
 
@@ -80,26 +78,43 @@ def test_mirror_images_make_the_model_even_unless_they_are_turned_off_or_the_pic
 
 
 def test_a_doubtful_fit_is_tried_the_other_ways_and_comes_back_in_the_images_coordinates(
-    model, new_fish
+    searching_model, new_fish
 ):
-    mixed = flipped(new_fish, [0, 1, 2, 3])
+    mixed, model = flipped(new_fish, [0, 1, 2, 3]), searching_model
     found = aamjax.fit(dataclasses.replace(model, turn_below=2.0), mixed.images, mixed.boxes)
-    # A fish is nearly its own mirror image from back to belly, so one may be taken for that.
-    assert np.sum(found.mirrored != [False, True, True, False] * 4) <= 1
-    assert np.sort(aamjax.evaluate(found.shapes, mixed.shapes).errors)[-2] < 0.03
-    assert not aamjax.fit(model, mixed.images, mixed.boxes).mirrored.any()
+    assert found.mirrored.tolist() == [False, True, True, False] * 4
+    assert aamjax.evaluate(found.shapes, mixed.shapes).errors.max() < 0.03
+    one_way = dataclasses.replace(model, turn_below=0.0)
+    assert not aamjax.fit(one_way, mixed.images, mixed.boxes).mirrored.any()
 
 
-@pytest.mark.parametrize("thumbnails", [True, False], ids=["by thumbnails", "by refitting"])
-def test_construction_finds_which_objects_are_mirrored(thumbnails, monkeypatch, caplog):
-    if not thumbnails:
-        monkeypatch.setattr(facing, "ways_of", lambda described, *_: np.zeros(len(described), int))
-    caplog.set_level(logging.INFO, "aamjax")
+@pytest.mark.parametrize("labels", [True, False], ids=["from labels", "from shapes"])
+@pytest.mark.parametrize("ways", [[0, 0, 0, 1], [0, 1]], ids=["a quarter", "half"])
+def test_construction_finds_which_fish_are_mirrored(fish, new_fish, labels, ways):
+    mixed, given = flipped(fish, ways), {"shapes": new_fish.shapes, "shape_boxes": new_fish.boxes}
+    given = {"labelled": new_fish} if labels else given
+    model, fits, _, _ = aamjax.construct(mixed.images, boxes=mixed.boxes, **given, recipe=SEARCHING)
+    assert fits.mirrored.tolist() == np.resize(ways, 64).astype(bool).tolist()
+    assert error(fits.shapes, mixed.shapes) < 0.03
+    new = flipped(new_fish, [1, 0])
+    assert error(aamjax.fit(model, new.images, new.boxes).shapes, new.shapes) < 0.03
+
+
+def test_a_model_without_a_search_tries_every_fit_each_way_if_its_objects_face_so():
     mixed, labelled = flipped(masks(32, 0, marked=True), [0, 0, 0, 1]), masks(8, 1, marked=True)
     model, fits, _, _ = aamjax.construct(
         mixed.images, None, mixed.boxes, labelled=labelled, recipe=TURNING
     )
-    assert fits.mirrored.tolist() == [False, False, False, True] * 8
-    assert error(fits.shapes, mixed.shapes) < 0.03
     assert aamjax.info(model)["tries_flips"] == "always"
-    assert ("built again" in caplog.text) != thumbnails
+    for found in (fits, aamjax.fit(model, mixed.images, mixed.boxes)):
+        assert found.mirrored.tolist() == [False, False, False, True] * 8
+        assert error(found.shapes, mixed.shapes) < 0.03
+
+
+def test_objects_that_look_like_their_mirror_images_are_never_mirrored():
+    """Their outline is lopsided only in the labels, as a few bent animals' may be."""
+    data, labelled = masks(40, 0), masks(10, 1)
+    labelled = labelled._replace(shapes=labelled.shapes[:, :-1])
+    built = aamjax.construct(data.images, labelled=labelled._replace(boxes=None), recipe=SEARCHING)
+    assert not built.fits.mirrored.any()
+    assert error(built.fits.shapes, data.shapes[:, :-1]) < 0.03

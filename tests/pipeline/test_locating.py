@@ -8,9 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import aamjax
-from tests.helpers import SMALL, error
-
-SEARCHING = replace(SMALL, locator=aamjax.recipes.DEFAULT.locator, either_way=True)
+from tests.helpers import SEARCHING, error
 
 
 def scattered(fish, seed, turn=np.pi, mirror=False):
@@ -38,13 +36,26 @@ def built(arena):
 
 def test_unlabelled_and_new_objects_are_found_at_any_place_and_angle(built, arena, new_fish):
     new = scattered(new_fish, 1)
-    errors = aamjax.metrics.point_errors(built.fits.shapes, arena.shapes[24:])
-    assert np.median(errors) < 0.02
-    assert np.mean(errors < 0.1) >= 0.9
-    assert error(aamjax.fit(built.model, new.images).shapes, new.shapes) < 0.04
-    assert (
-        error(aamjax.fit(replace(built.model, locator=None), new.images).shapes, new.shapes) > 0.5
-    )
+    assert aamjax.evaluate(built.fits.shapes, arena.shapes[24:]).errors.max() < 0.1
+    assert error(built.fits.shapes, arena.shapes[24:]) < 0.025
+    assert error(aamjax.fit(built.model, new.images).shapes, new.shapes) < 0.025
+    assert error(aamjax.fit(replace(built.model, search=None), new.images).shapes, new.shapes) > 0.5
+
+
+def test_a_model_of_whole_images_takes_rough_boxes_and_keeps_two_objects_apart(built, new_fish):
+    left, right = scattered(new_fish, 1), scattered(new_fish, 2)
+    pairs = [np.hstack(pair) for pair in zip(left.images, right.images, strict=True)]
+    shapes = np.concatenate([left.shapes, right.shapes + np.array([240, 0])])
+    boxes = np.hstack([shapes.min(1), shapes.max(1)]) + np.array([-16, -4, 4, 10])
+    assert error(aamjax.fit(built.model, pairs * 2, boxes).shapes, shapes) < 0.025
+
+
+def test_a_model_of_boxes_takes_none_or_another_detectors(searching_model, new_fish):
+    new = scattered(new_fish, 5, turn=0)
+    loose = np.hstack([new.shapes.min(1), new.shapes.max(1)]) + np.array([-30, -25, 2, 5])
+    assert not searching_model.search.always
+    for boxes in (None, loose):
+        assert error(aamjax.fit(searching_model, new.images, boxes).shapes, new.shapes) < 0.025
 
 
 def test_the_pictures_resolution_does_not_matter(built, new_fish):
@@ -60,13 +71,51 @@ def test_mirror_images_are_found_if_the_labels_have_them(fish, new_fish):
     assert_array_equal(fits.mirrored ^ fits.mirrored[0], np.arange(len(new.images)) % 2)
 
 
-def test_objects_that_keep_their_place_are_not_searched_for(fish):
-    assert (
-        aamjax.train(
-            [fish.images[0], fish.images[0] // 2] * 2, fish.shapes[[0] * 4], recipe=SEARCHING
-        ).locator
-        is None
+def test_rough_boxes_are_brought_into_agreement_without_labels(fish, new_fish):
+    rng, corners = np.random.default_rng(0), fish.boxes.reshape(-1, 2, 2)
+    shifts = rng.normal(0, 0.15, (64, 1, 2)) * np.ptp(corners, axis=1).mean()
+    given = (fish.images, new_fish.shapes, (corners + shifts - shifts.mean(0)).reshape(-1, 4))
+    rough, plain = (
+        aamjax.construct(*given, shape_boxes=new_fish.boxes, recipe=recipe)
+        for recipe in (SEARCHING, replace(SEARCHING, search=None, either_way=False))
     )
+    assert (
+        error(rough.fits.shapes, fish.shapes) < 0.04 < 0.5 * error(plain.fits.shapes, fish.shapes)
+    )
+
+
+def test_objects_at_any_angle_need_only_tight_boxes_and_shapes(arena, new_fish):
+    new = scattered(new_fish, 1)
+    boxes, new_boxes = (np.hstack([x.shapes.min(1), x.shapes.max(1)]) for x in (arena, new))
+    model, fits, _, _ = aamjax.construct(arena.images, new.shapes, boxes, recipe=SEARCHING)
+    assert error(fits.shapes, arena.shapes) < 0.04
+    assert error(aamjax.fit(model, new.images, new_boxes).shapes, new.shapes) < 0.04
+
+
+def with_paws(count, seed):
+    """A body, and two paws that are anywhere along its sides."""
+    rng = np.random.default_rng(seed)
+    shapes = np.tile([[20.0, 50], [140, 50], [80, 25], [80, 75]], (count, 1, 1))
+    shapes[:, 2:] += rng.uniform(-1, 1, (count, 2, 2)) * [45, 8]
+    images = [rng.integers(40, 70, (100, 160), np.uint8) for _ in shapes]
+    for image, shape in zip(images, np.rint(shapes).astype(int).tolist(), strict=True):
+        cv2.ellipse(image, (80, 50), (60, 9), 0, 0, 360, 150, -1)
+        for point in (shape[0], *shape[2:]):
+            cv2.circle(image, point, 5, 250, -1)
+    return aamjax.Labelled(images, shapes, np.tile([15.0, 15, 145, 85], (count, 1)))
+
+
+def test_parts_that_move_apart_are_followed_by_maps_even_from_good_boxes():
+    new = with_paws(16, 1)
+    mapped, local = (
+        aamjax.train(*with_paws(18, 0), recipe=x)
+        for x in (SEARCHING, replace(SEARCHING, search=None))
+    )
+    errors = [
+        error(aamjax.fit(x, new.images, new.boxes).shapes, new.shapes) for x in (mapped, local)
+    ]
+    assert not mapped.cascade
+    assert errors[0] < min(0.015, 0.5 * errors[1])
 
 
 def test_a_track_recovers_an_object_that_jumps(built, new_fish):
@@ -80,13 +129,18 @@ def test_blank_and_missing_pictures_get_their_statuses(built, tmp_path):
     assert aamjax.fit(built.model, images).status.tolist() == ["flat", "unreadable"]
 
 
-def test_the_locator_is_saved_and_a_damaged_one_is_refused(built, arena, tmp_path):
+def test_the_search_is_saved_and_a_damaged_one_is_refused(built, arena, tmp_path):
     model, path, images = built.model, tmp_path / "m.aam", arena.images[:2]
     aamjax.save_model(model, path)
     again = aamjax.load_model(path)
-    assert_array_equal(*(aamjax.starting_shapes(x, images) for x in (model, again)))
-    assert aamjax.info(again)["searches"].startswith("20 orientations")
-    damaged = replace(model.locator, filters=model.locator.filters[:, :5])
-    aamjax.save_model(replace(model, locator=damaged), path)
-    with pytest.raises(aamjax.InputError, match="damaged"):
-        aamjax.load_model(path)
+    assert_array_equal(*(aamjax.fit(x, images).shapes for x in (model, again)))
+    assert (aamjax.info(again)["searches"], aamjax.info(again)["orientations"]) == ("always", 20)
+    locator, maps = model.search.locator, model.search.maps
+    for change in (
+        {"locator": replace(locator, filters=locator.filters[:, :5])},
+        {"maps": replace(maps, chosen=maps.chosen + 1)},
+        {"maps": replace(maps, centres=maps.centres[1:])},
+    ):
+        aamjax.save_model(replace(model, search=replace(model.search, **change)), path)
+        with pytest.raises(aamjax.InputError, match="damaged"):
+            aamjax.load_model(path)

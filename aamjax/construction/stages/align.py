@@ -24,6 +24,8 @@ class Align:
         priors: Fit with the priors.
         settle: Stop early, once a round lowers the cost by less than this share. With folds, the
             cost is that of images which the model has not seen.
+        loose: Centre the shape prior on each current shape, so that parts which have moved far are
+            not dragged back.
     """
 
     level: LevelPlan
@@ -32,6 +34,7 @@ class Align:
     recentre: bool = False
     priors: bool = True
     settle: float | None = None
+    loose: bool = False
 
     def __call__(self, context: Context, state: State) -> State:
         for number in range(self.rounds):
@@ -55,7 +58,7 @@ class Align:
             alone = self.recentre and learn.any()
             weights = learn.astype(np.float32) if alone else population.weights(learn)
             level, guesses = learn_level(context, self.level, state.shapes, weights, guesses)
-            fits = fit_level(context, level, state.shapes, update, self.priors)
+            fits = fit_level(context, level, state.shapes, update, self.priors, self.loose)
             shapes[update], costs[update], alike[update] = fits
             fitted |= update
         if context.recipe.trust and (good := np.percentile(alike[fitted], 75)) > 0:

@@ -1,0 +1,54 @@
+"""A model's search, and whether every fit will need it."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from aamjax.construction import work
+from aamjax.construction.locating import learn_locator
+from aamjax.construction.maps import learn_responses
+from aamjax.construction.population import Viewer
+from aamjax.construction.state import Context, State
+from aamjax.model import EVERY_FIT, Model, Search
+from aamjax.placement import place, ways_faced
+from aamjax.shape.procrustes import misses, overlaid
+
+_FEW_TURNED = 0.02
+_FEW_FAR = 0.05
+
+
+class Seen(NamedTuple):
+    """The population in its images: the viewer's rows, and their shapes and boxes."""
+
+    viewer: Viewer
+    rows: np.ndarray
+    shapes: np.ndarray
+    boxes: np.ndarray
+
+
+def with_search(
+    model: Model, context: Context, state: State, weights: np.ndarray, seen: Seen
+) -> Model:
+    """If the recipe has no search and objects face either way, every fit will try the flips."""
+    recipe, mean = context.recipe, np.asarray(model.mean_shape)
+    good = (weights > 0) | (state.trusted & ~np.isnan(seen.boxes[:, 0]))
+    posed = overlaid(mean, seen.shapes[good])
+    turned = np.count_nonzero(ways_faced(mean, posed)) > max(_FEW_TURNED * len(posed), 1)
+    if (plan := recipe.search) is None:
+        return replace(model, turn_below=EVERY_FIT) if turned and recipe.either_way else model
+
+    far = misses(place(mean, model.placement, seen.boxes[good]), posed) > plan.reach
+    rows = np.repeat(np.arange(len(weights)), np.ceil(weights).astype(int))
+    locator = learn_locator(
+        plan.locator,
+        mean,
+        seen.rows[rows],
+        seen.shapes[rows],
+        seen.boxes[rows],
+        seen.viewer,
+        context.rng,
+    )
+    maps = learn_responses(context.population, plan.maps, state.shapes, weights, context.rng)
+    context.advance(work.of_responses(plan.maps, 2 * plan.maps.views))
+    return replace(model, search=Search(locator, maps, bool(turned or far.mean() > _FEW_FAR)))

@@ -1,0 +1,62 @@
+"""Where example shapes belong in the boxes, when only the images' edges can say."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from aamjax.construction import loop
+from aamjax.construction.edges import edge_field, match_edges
+from aamjax.construction.population import Population, Viewer, frames_of
+from aamjax.construction.recipes import CONGEAL
+from aamjax.construction.state import State
+from aamjax.placement import FLIPS, Crop, Placement, is_flat, place, to_crop, to_image
+from aamjax.shape.procrustes import modes_about, size, to_points
+
+_log = logging.getLogger("aamjax")
+_UNSURE = 0.85
+
+
+def on_edges(
+    usual: Sequence[np.ndarray],
+    flipped: Sequence[np.ndarray],
+    boxes: np.ndarray,
+    moves: np.ndarray,
+    rows: np.ndarray,
+    viewer: Viewer,
+    seed: int,
+) -> tuple[np.ndarray, int]:
+    """Congeal the contents of these rows' boxes, and lay the best of some shapes on their edges.
+
+    The result is that shape, moved, and its index. All shapes are about a box's middle, in its
+    sizes. A ``flipped`` one must fit clearly better. ``moves`` are from `agreement.agreed`.
+    """
+    sides = np.clip(np.median(boxes[rows, 2:] - boxes[rows, :2], 0), 1e-6, None)
+    corners = FLIPS / 2 * np.clip(sides / sides.mean(), 0.3, 1.7)
+    crop = Crop.around(corners, CONGEAL.resolution, 1)
+    starts = to_image(moves[rows], place(corners, Placement(), boxes[rows]))
+    transforms = crop.transforms(corners, starts)
+    crops = viewer.cut(crop, rows, transforms)
+    usable = ~is_flat(crops)
+    if len({crop.tobytes() for crop in crops[usable]}) < 2:  # Each fold needs a picture of its own.
+        return usual[0] - (usual[0].min(0) + usual[0].max(0)) / 2, 0
+    rows, transforms = rows[usable], transforms[usable]
+    starts, model = to_crop(transforms, starts[usable]), modes_about(corners, corners[None])
+    labelled, held = np.zeros(len(rows), bool), viewer.hold(crops[usable])
+    population = Population(held, starts, labelled, model, crop, frames_of(model, crop))
+    *_, state = loop.run(loop.context_of(population, CONGEAL, seed), State.first(starts, labelled))
+
+    congealed = viewer.cut(crop, rows, crop.transforms(corners, to_image(transforms, state.shapes)))
+    field = sum(map(edge_field, congealed[:, 0]), np.zeros(1, np.float32)) / len(rows)
+    middle = to_points(np.array(crop.middle))
+    matches = [
+        match_edges(x / size(x), field, x * crop.resolution + middle) for x in (*usual, *flipped)
+    ]
+    credits = [1.0] * len(usual) + [_UNSURE**2] * len(flipped)
+    best = matches[index := int(np.argmax(np.multiply([x.score for x in matches], credits)))]
+    if best.rival > _UNSURE * best.score:
+        _log.warning(
+            "The shape matches the images' edges in no one place, so its placement is a guess. "
+            "Check it; and give --labelled, --placement, or a boxes.csv beside the shapes."
+        )
+    return (best.shape - middle) / crop.resolution, index

@@ -1,0 +1,40 @@
+"""The discriminative step by response maps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aamjax.construction import work
+from aamjax.construction.maps import learn_responses
+from aamjax.construction.plans import ResponsePlan
+from aamjax.construction.population import Population
+from aamjax.construction.selection import lowest
+from aamjax.construction.state import Context, State
+from aamjax.fitting.local_model import fit_responses
+
+
+@dataclass(frozen=True)
+class Respond:
+    """Learn response maps from the labels and one fold's fits, and fit the other fold with them.
+
+    Attributes:
+        maps: The maps to learn.
+        keep: The share of the fits to learn from: those that the generative model moved least.
+    """
+
+    maps: ResponsePlan
+    keep: float = 0.8
+
+    def __call__(self, context: Context, state: State) -> State:
+        population, shapes = context.population, state.shapes.copy()
+        moves = np.linalg.norm(state.shapes - state.regressed, axis=-1).mean(1)
+        for learn, update in context.splits(state):
+            weights = population.weights(lowest(moves, self.keep, learn))
+            maps = learn_responses(population, self.maps, state.shapes, weights, context.rng)
+            shapes[update], _ = population.crops.map(fit_responses, (maps,), state.shapes, update)
+            context.advance(self.work(population) / 2)
+        state = state._replace(regressed=shapes, unsearched=shapes)
+        return context.record("discriminative", state, shapes)
+
+    def work(self, population: Population) -> float:
+        return work.of_responses(self.maps, 2 * self.maps.views + 6 * len(population))

@@ -1,0 +1,54 @@
+"""A trial on held-out labels: do response maps or a cascade follow this object better?"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from aamjax.construction.cascades import learn_cascade
+from aamjax.construction.maps import learn_responses
+from aamjax.construction.plans import ResponsePlan
+from aamjax.construction.state import Context
+from aamjax.construction.survey import Survey, model_of
+from aamjax.fitting.local_model import fit_responses
+from aamjax.regression.cascade import regress
+from aamjax.shape.procrustes import misses
+
+_FOLDS = 3
+_SAMPLES = 3000
+_SHARPNESS = (1.0, 0.5, 2.0)
+_CASCADES_CREDIT = 0.8  # It is faster, and from boxes it gains more from unlabelled images.
+_OWN_CREDIT = 0.98  # Of the plan's own sharpness.
+
+
+def better_maps(
+    context: Context,
+    plan: ResponsePlan,
+    labels: np.ndarray,
+    surveyed: Survey,
+    rows: np.ndarray,
+    boxes: bool,
+) -> ResponsePlan | None:
+    """The plan with its best sharpness; or None, if from ``boxes`` a cascade does about as well.
+
+    The population is all labelled, and ``rows`` are its objects' among the survey's examples.
+    """
+    population, recipe, rng = context.population, context.recipe, context.rng
+    folds = population.folds(population.labelled, _FOLDS, rng)
+    cascade = replace(recipe.cascade, samples=min(recipe.cascade.samples, _SAMPLES))
+    fits = np.full((1 + len(_SHARPNESS), *labels.shape), np.inf)
+    for held in (folds == fold for fold in range(_FOLDS)):
+        mean, weights = np.asarray(population.shape_model.mean), (~held).astype(np.float32)
+        modes = model_of(
+            np.delete(surveyed.examples, rows[held], 0), mean, surveyed.symmetry, recipe
+        )
+        rest = replace(population, shape_model=replace(modes, mean=mean))
+        if boxes and cascade.blocks:
+            regressions = learn_cascade(replace(context, population=rest), cascade, labels, weights)
+            fits[0, held] = rest.crops.map(regress, (regressions,), rest.starts, held).shape
+        maps = learn_responses(rest, replace(plan, views=plan.views // 2), labels, weights, rng)
+        for found, factor in zip(fits[1:], _SHARPNESS, strict=True):
+            sharper = replace(maps, sharpness=maps.sharpness * np.float32(factor))
+            found[held] = rest.crops.map(fit_responses, (sharper,), rest.starts, held).shape
+    errors = np.array([misses(found, labels).mean() for found in fits])
+    best = np.argmin(errors * [_CASCADES_CREDIT, _OWN_CREDIT, 1, 1])
+    return replace(plan, sharpness=plan.sharpness * _SHARPNESS[best - 1]) if best else None

@@ -1,0 +1,131 @@
+"""Before a construction: the labelled images teach a search, which finds the other objects."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from aamjax.construction.agreement import distinct_ways
+from aamjax.construction.locating import learn_locator
+from aamjax.construction.loop import context_of
+from aamjax.construction.maps import learn_responses
+from aamjax.construction.population import Population, Viewer, frames_of
+from aamjax.construction.survey import Survey, some_of
+from aamjax.construction.trial import better_maps
+from aamjax.model import Search
+from aamjax.pipeline.building import Job
+from aamjax.pipeline.locating import Found, find
+from aamjax.placement import Crop, is_flat, other_ways, to_crop
+from aamjax.regression.locator import sizes_for
+from aamjax.runtime.devices import shared_out
+from aamjax.runtime.progress import progress_bar
+from aamjax.shape.procrustes import misses, overlaid
+
+_log = logging.getLogger("aamjax")
+_FEWEST_FOR_A_TRIAL = 6
+_SAMPLE = 24
+_DOUBTFUL = 0.35  # So far below a good score, an object is looked for the other ways round.
+
+_Finder = Callable[[np.ndarray, Sequence[int]], Found]
+
+
+def searched(job: Job, surveyed: Survey, viewer: Viewer) -> Survey:
+    """With the choice of maps or a cascade, and with the starts that their boxes have missed."""
+    known, recipe, plan = job.known, job.recipe, job.recipe.search
+    assert plan is not None
+    mean, shapes = np.asarray(surveyed.shape_model.mean), surveyed.shapes.copy()
+
+    def far(rows: np.ndarray, found: np.ndarray) -> np.ndarray:
+        return misses(surveyed.starts[rows], overlaid(mean, found)) > plan.reach
+
+    def with_starts() -> Survey:
+        missed = far(np.arange(len(shapes)), shapes)[:, None, None]
+        return surveyed._replace(starts=np.where(missed, overlaid(mean, shapes), surveyed.starts))
+
+    population, examples, labels = _labelled(job, with_starts(), viewer)
+    if not len(examples):
+        return surveyed
+    rows, context = known.rows[examples], context_of(population, recipe, job.seed)
+    maps = None if known.uses_boxes else plan.maps
+    if len(np.unique(population.crops.identities)) >= _FEWEST_FOR_A_TRIAL:
+        maps = better_maps(context, plan.maps, labels, surveyed, examples, known.uses_boxes)
+    _log.info("%s this object best.", "Response maps follow" if maps else "A cascade follows")
+
+    if len(free := np.setdiff1d(np.arange(len(shapes)), known.rows)):
+        rng, regions = context.rng, known.boxes[rows]
+        search = Search(
+            learn_locator(plan.locator, mean, rows, shapes[rows], regions, viewer, rng),
+            learn_responses(population, maps or plan.maps, labels, np.ones(len(rows)), rng),
+        )
+        finder, sample = _finder(job, search), some_of(free, _SAMPLE)
+        first, scores = finder(sample, [0]), np.full((len(sample), 4), -np.inf)
+        scores[:, 0] = first.scores
+        for way in other_ways(surveyed.symmetric) * recipe.either_way:
+            scores[:, way] = finder(sample, [way]).scores
+        margins = distinct_ways(scores)
+        faced = [x for x in margins if (scores[:, x] > first.scores + margins[x] / 3).any()]
+        strays = far(sample, first.shapes).any() or far(rows, shapes[rows]).any()
+        if maps or strays or faced:
+            shapes[free] = _every_way(finder, free, margins, bool(faced))
+    surveyed = with_starts()
+    if not maps:  # A cascade's stages begin with rigid shapes.
+        shapes[free] = surveyed.starts[free]
+    return surveyed._replace(shapes=shapes, maps=maps)
+
+
+def _labelled(
+    job: Job, surveyed: Survey, viewer: Viewer
+) -> tuple[Population, np.ndarray, np.ndarray]:
+    """Up to a few hundred readable labelled objects, their examples' rows, and their labels."""
+    assert job.recipe.search is not None
+    model, examples = surveyed.shape_model, some_of(np.arange(len(job.known.rows)))
+    mean, rows = np.asarray(model.mean), job.known.rows[examples]
+    crop = Crop.around(mean, job.recipe.search.maps.resolution, 1)
+    transforms = crop.transforms(mean, surveyed.shapes[rows])
+    usable = ~is_flat(crops := viewer.cut(crop, rows, transforms))
+    starts, labels = (
+        to_crop(transforms, x[rows])[usable] for x in (surveyed.starts, surveyed.shapes)
+    )
+    partners, frames = (
+        surveyed.symmetry.partners if surveyed.symmetry else None,
+        frames_of(model, crop),
+    )
+    everyone, held = np.ones(len(labels), bool), viewer.hold(crops[usable])
+    return (
+        Population(held, starts, everyone, model, crop, frames, partners),
+        examples[usable],
+        labels,
+    )
+
+
+def _finder(job: Job, search: Search) -> _Finder:
+    """Each process searches its own share of the rows."""
+    known = job.known
+    sizes = sizes_for(search.locator, known.uses_boxes, known.uses_boxes)
+
+    def among(rows: np.ndarray, ways: Sequence[int]) -> Found:
+        def own(ours: np.ndarray) -> Found:
+            with progress_bar("Searching", len(ours), job.progress and len(rows) > _SAMPLE) as bar:
+                images = [known.images[row] for row in ours.tolist()]
+                return find(search, images, known.boxes[ours], sizes, ways, bar.update)
+
+        return shared_out(own, rows)
+
+    return among
+
+
+def _every_way(
+    finder: _Finder, rows: np.ndarray, margins: dict[int, float], mixed: bool
+) -> np.ndarray:
+    """The objects' shapes. Unless they are known to be ``mixed``, only the doubtful are flipped."""
+    shapes, scores, _ = finder(rows, [0])
+    sound, turned = np.quantile(scores, 0.75) - _DOUBTFUL, np.zeros(len(rows), bool)
+    chosen, bar = np.flatnonzero((scores < sound) | mixed), scores.copy()
+    for way, margin in margins.items() if len(chosen) else ():
+        again = finder(rows[chosen], [way])
+        better = again.scores > np.maximum(bar[chosen] + margin / 3, scores[chosen])
+        shapes[chosen[better]], scores[chosen[better]] = (x[better] for x in again[:2])
+        turned[chosen[better]] = True
+    if turned.any():
+        _log.info("%d objects are mirrored or half-turned.", turned.sum())
+    return shapes
