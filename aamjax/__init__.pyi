@@ -27,6 +27,7 @@ from .construction.stages.align import Align as Align
 from .construction.stages.anchor import Anchor as Anchor
 from .construction.stages.regress import Regress as Regress
 from .construction.stages.respond import Respond as Respond
+from .construction.stages.snap import Snap as Snap
 from .construction.stages.spread import Spread as Spread
 from .construction.state import Context as Context
 from .construction.state import State as State

@@ -19,8 +19,8 @@ from aamjax import (
 
 Change = Callable[[Recipe], Recipe]
 
-_COARSE = tuple(stage for stage in recipes.DEFAULT.stages if isinstance(stage, Align))
-_PASSES = next(stage for stage in recipes.DEFAULT.stages if isinstance(stage, Repeat))
+_COARSE = tuple(stage for stage in recipes.DEFAULT.settled(None).stages if isinstance(stage, Align))
+_PASSES = next(stage for stage in recipes.DEFAULT.settled(None).stages if isinstance(stage, Repeat))
 _RESCUE = next(step for step in _PASSES.stages if isinstance(step, Regress))
 _OUTLINE, _PATCHES, _EDGES = (step for step in _PASSES.stages if isinstance(step, Align))
 

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from absl import flags
 
@@ -24,8 +25,35 @@ from experiments.workloads import PEERS, run_peer, splits
 _SETS = flags.DEFINE_list("sets", "snails,mice,lips,spines,runners", "Folders in --data.")
 _SIDES = flags.DEFINE_list("sides", "160,256", "The sizes that the network's images are tried at.")
 _STEPS = flags.DEFINE_integer("steps", 600, "The network's training steps.", lower_bound=10)
+_TURNED = flags.DEFINE_bool(
+    "turned", False, "Turn and move each image on a canvas of twice its size."
+)
 
 _PARTS = ("prior", "train", "test")
+
+
+def turned(objects: Labelled, rng: np.random.Generator) -> Labelled:
+    """Each picture at any angle and place, on a square of its edge's usual shade."""
+    images, shapes = [], []
+    for source, shape in zip(objects.images, objects.shapes, strict=True):
+        image = aamjax.read_image(source)
+        side, half = 2 * max(image.shape), np.array(image.shape[::-1]) / 2
+        matrix = cv2.getRotationMatrix2D(half, rng.uniform(0, 360), 1)
+        matrix[:, 2] += rng.uniform(reach := np.hypot(*half), side - reach, 2) - half
+        shade = float(np.median(np.r_[image[0], image[-1], image[:, 0], image[:, -1]]))
+        images.append(cv2.warpAffine(image, matrix, (side, side), borderValue=[shade]))
+        shapes.append(shape @ matrix[:, :2].T + matrix[:, 2])
+    return Labelled(images, np.array(shapes))
+
+
+def slopes(shapes: np.ndarray, truth: np.ndarray) -> list[float]:
+    """Of fitted against true scores, on the true shapes' first three components."""
+    model = aamjax.shape.learn_shape_model(truth, smooth=False).model.truncated(3)
+    scores = (
+        np.array([aamjax.shape.decompose(model, x).weights for x in each]).T
+        for each in (truth, shapes)
+    )
+    return [float(np.polyfit(x, y, 1)[0]) for x, y in zip(*scores, strict=True)]
 
 
 def ours(prior: Labelled, unlabelled: Labelled | None, test: Labelled) -> dict[str, Any]:
@@ -37,7 +65,8 @@ def ours(prior: Labelled, unlabelled: Labelled | None, test: Labelled) -> dict[s
     else:
         model = aamjax.construct(unlabelled.images, labelled=prior, **options).model
     seconds, shapes = time.perf_counter() - start, aamjax.fit(model, test.images).shapes
-    return {"test": aamjax.evaluate(shapes, test.shapes).mean, "seconds": seconds}
+    error = aamjax.evaluate(shapes, test.shapes).mean
+    return {"test": error, "seconds": seconds, "slopes": slopes(shapes, test.shapes)}
 
 
 def network(prior: Labelled, train: Labelled, test: Labelled, side: int) -> dict[str, Any]:
@@ -65,12 +94,15 @@ def network(prior: Labelled, train: Labelled, test: Labelled, side: int) -> dict
 def measured(name: str, folder: Path, runs: common.Runs) -> dict[str, Any]:
     """A set's row of the table."""
     prior, train, test = (aamjax.read_labelled(folder / x)._replace(boxes=None) for x in _PARTS)
+    if _TURNED.value:
+        rng = np.random.default_rng(common.SEED.value)
+        prior, train, test = (turned(x, rng) for x in (prior, train, test))
     found = {
-        "train": runs.once(f"{name}-train", None, ours, prior, None, test),
-        "construct": runs.once(f"{name}-construct", None, ours, prior, train, test),
+        "train": runs.once(f"{name}-train", _TURNED.value, ours, prior, None, test),
+        "construct": runs.once(f"{name}-construct", _TURNED.value, ours, prior, train, test),
     }
     row: dict[str, Any] = {"set": name}
-    if PEERS.value:
+    if PEERS.value and not _TURNED.value:
         tried = [
             runs.once(f"{name}-resnet", (side, _STEPS.value), network, prior, train, test, side)
             for side in map(int, _SIDES.value)
@@ -78,6 +110,7 @@ def measured(name: str, folder: Path, runs: common.Runs) -> dict[str, Any]:
         found["ResNet-18"] = min(tried, key=lambda x: x["train"])
         row["side"] = Remark(found["ResNet-18"]["side"])
     row |= {tool: result["test"] for tool, result in found.items()}
+    row |= {f"slope {n}": x for n, x in enumerate(found["construct"]["slopes"], 1)}
     return row | {f"{tool}, seconds": result["seconds"] for tool, result in found.items()}
 
 

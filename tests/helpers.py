@@ -29,7 +29,11 @@ _MAPS = aamjax.ResponsePlan(_FEATURE, resolution=64, views=192, components=64, c
 _REFINING = Align(SMALL.levels[0], 1, loose=True)
 SEARCHING = replace(
     SMALL,
-    stages=(aamjax.IfMaps((_REFINING, aamjax.Respond(_MAPS), _REFINING), SMALL.stages),),
+    stages=(
+        aamjax.IfMaps(
+            (_REFINING, aamjax.Respond(_MAPS), _REFINING), (*SMALL.stages, aamjax.Snap(56, 13))
+        ),
+    ),
     search=aamjax.SearchPlan(aamjax.LocatorPlan(_FEATURE), _MAPS),
     either_way=True,
 )

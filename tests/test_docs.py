@@ -70,6 +70,7 @@ def test_the_core_warps_synthesises_and_fits(core):
         core["shapes"],
         core["crops"].to_image(core["whole"].shape),
         core["map_fits"].shapes,
+        core["cut"].to_image(core["located"].shape),
     ):
         assert aamjax.evaluate(shapes, truth).median < 0.5 * before
     assert core["on_maps"].levels[0].frame.channels == 6

@@ -178,10 +178,9 @@ def _ways(discriminants: Discriminants, grid: _Grid) -> list[int]:
     tops = np.full((len(scores), 4), -np.inf)
     tops[:, every] = np.stack([scores[:, grid.ways == x].max((1, 2, 3)) for x in every], 1)
     tops = tops[:, np.arange(4) ^ np.bincount(tops.argmax(1)).argmax()]
-    faced = tops[:, ways := [0, *distinct_ways(tops)]].argmax(1)
-    sound = tops.max(1) > 0.6 * np.median(tops.max(1))
-    counts = np.bincount(faced[sound], minlength=len(ways))
-    return [x for x, n in zip(ways, counts, strict=True) if not x or n > max(_FEW * len(tops), 1)]
+    sound = tops[tops.max(1) > 0.6 * np.median(tops.max(1))]
+    leads = {x: sound[:, x] - sound[:, 0] - margin / 2 for x, margin in distinct_ways(tops).items()}
+    return [0, *(x for x in leads if np.count_nonzero(leads[x] > 0) > max(_FEW * len(tops), 1))]
 
 
 def _settled(

@@ -1,10 +1,16 @@
-"""Where a shape that has no box belongs: on the edges of the congealed mean. NumPy and OpenCV."""
+"""Where a shape that has no box belongs: on the edges of the aligned images."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import cv2
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from scipy.ndimage import gaussian_filter, map_coordinates
+from scipy.optimize import minimize
 
+from aamjax.features import soft_gradients
 from aamjax.shape.procrustes import to_complex, to_points
 
 _SIZES = np.exp(np.arange(-1.2, 0.35, 0.03))
@@ -21,15 +27,32 @@ class Match(NamedTuple):
     rival: float
 
 
-def edge_field(image: np.ndarray) -> np.ndarray:
-    """Soft-normalised gradients g as three channels: the two parts of g squared, and |g|^2.
+def edge_field(image: Array) -> Array:
+    """A feature. Of soft-normalised gradients g: the two parts of g squared, and |g|^2.
 
     The square has the direction of an edge, whichever side of it is the brighter.
     """
-    down, across = np.gradient(image.astype(np.float32))
-    length = np.hypot(across, down)
-    x, y = (slope / (length + length.mean() + 0.1) for slope in (across, down))
-    return np.stack([x * x - y * y, 2 * x * y, x * x + y * y], -1)
+    x, y = soft_gradients(image)
+    return jnp.stack([x * x - y * y, 2 * x * y, x * x + y * y])
+
+
+def snapped(mean: np.ndarray, chosen: np.ndarray, fields: np.ndarray) -> np.ndarray:
+    """The similarity's offsets, in pixels, that best lay each landmark on its own patch's edges.
+
+    ``fields`` is the mean `edge_field` around the ``chosen`` landmarks: (3, side, side, chosen).
+    """
+    maps = np.einsum("cyxp,pc->pyx", fields, _point_weights(mean)[chosen])
+    maps = gaussian_filter(maps, (0, 1.2, 1.2), mode="nearest")
+    points, middle = to_complex(mean), (len(maps[0]) - 1) / 2
+
+    def offsets(change: np.ndarray) -> np.ndarray:
+        return complex(*change[:2]) + complex(*change[2:]) * 2 * points
+
+    def loss(change: np.ndarray) -> float:
+        x, y = to_points(offsets(change)[chosen]).T + middle
+        return -float(map_coordinates(maps, [range(len(x)), y, x], order=1, mode="nearest").sum())
+
+    return offsets(_minimum(loss))
 
 
 def match_edges(mean: np.ndarray, field: np.ndarray, tight: np.ndarray) -> Match:
@@ -37,11 +60,9 @@ def match_edges(mean: np.ndarray, field: np.ndarray, tight: np.ndarray) -> Match
 
     Args:
         mean: (points, 2), centred, of size 1.
-        field: The mean of `edge_field` over aligned pictures.
+        field: The mean of `edge_field` over aligned pictures, with its channels last.
         tight: The shape as a tight box would place it. Places near that are preferred.
     """
-    from scipy.optimize import minimize  # Slow to import, and fitting never needs it.
-
     weights, usual = _point_weights(mean), float(np.ptp(tight, axis=0).mean())
     height, width = field.shape[:2]
     places = []
@@ -70,9 +91,14 @@ def match_edges(mean: np.ndarray, field: np.ndarray, tight: np.ndarray) -> Match
         across, down = placed(change).T[:, None].astype(np.float32, order="C")
         return -float(np.sum(cv2.remap(maps, across, down, cv2.INTER_CUBIC)[0] * weights))
 
+    rival = every[distances > _ELSEWHERE * size, 3].max(initial=0)
+    return Match(placed(_minimum(loss)), score, rival)
+
+
+def _minimum(loss: Callable[[np.ndarray], float]) -> np.ndarray:
+    """Over four numbers, in pixels, from zero."""
     simplex = np.vstack([np.zeros(4), np.eye(4)])
-    best = minimize(loss, simplex[0], method="Nelder-Mead", options={"initial_simplex": simplex})
-    return Match(placed(best.x), score, every[distances > _ELSEWHERE * size, 3].max(initial=0))
+    return minimize(loss, simplex[0], method="Nelder-Mead", options={"initial_simplex": simplex}).x
 
 
 def _point_weights(mean: np.ndarray) -> np.ndarray:

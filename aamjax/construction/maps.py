@@ -44,14 +44,18 @@ def learn_responses(
     weights: np.ndarray,
     rng: np.random.Generator,
 ) -> ResponseMaps:
-    """From the objects that have weight. The labelled ones get at least half of the views."""
+    """From the objects that have weight.
+
+    Found shapes never take the labels' views or centres. They add twice as many views, and as many
+    centres.
+    """
     blank = _blank(plan, population)
     cells = cell_places(blank.view, *_grid(blank))
     shares = population.weights_both_ways(weights, plan.views)
     labelled = np.resize(population.labelled, len(shares))
     groups = [x for x in (shares * labelled, shares * ~labelled) if x.any()]
     found, blocks, points = concatenated(
-        [_seen(population, blank, shapes, x, plan.views // len(groups), rng) for x in groups]
+        [_seen(population, blank, shapes, x, plan.views * k, rng) for k, x in enumerate(groups, 1)]
     )
     found = found.reshape(blocks.size, -1)
     reduction = _reduction(found, plan.components)
@@ -61,9 +65,8 @@ def learn_responses(
     places = corners.mean(1)
 
     chances = _nearness(places[:, None], points).max((1, 2)).astype(float) + 0.03
-    picked = rng.choice(
-        len(places), plan.centres, plan.centres > len(places), chances / sum(chances)
-    )
+    count = plan.centres * len(groups)
+    picked = rng.choice(len(places), count, count > len(places), chances / chances.sum())
     centres = np.asarray(with_places(reduced[picked], places[picked]))
     centres = centres / (np.linalg.norm(centres, axis=1, keepdims=True) + 1e-6)
 
@@ -88,6 +91,8 @@ def _blank(plan: ResponsePlan, population: Population) -> ResponseMaps:
     border = 240 - len(places) * block // 2
     width, height = (int(side // block * block + border) for side in (width, height))
     precision, completion = _prior(population.shape_model, chosen)
+    modes = np.reshape(population.shape_model.modes, (-1, mean.size))[: len(plan.gains)]
+    completion += modes.T * (np.array(plan.gains[: len(modes)]) - 1) @ modes @ completion
     nothing = Linear(np.zeros((0, 0), np.float32), np.zeros(0, np.float32))
     return ResponseMaps(
         mean,

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+import jax
 import numpy as np
 
 from aamjax.construction import loop
@@ -15,6 +16,11 @@ from aamjax.shape.procrustes import modes_about, size, to_points
 
 _log = logging.getLogger("aamjax")
 _UNSURE = 0.85
+
+
+@jax.jit
+def _mean_field(crops: jax.Array) -> jax.Array:
+    return edge_field(crops.transpose(1, 2, 3, 0) / 255).mean(-1)
 
 
 def on_edges(
@@ -47,8 +53,8 @@ def on_edges(
     *_, state = loop.run(loop.context_of(population, CONGEAL, seed), State.first(starts, labelled))
 
     congealed = viewer.cut(crop, rows, crop.transforms(corners, to_image(transforms, state.shapes)))
-    field = sum(map(edge_field, congealed[:, 0]), np.zeros(1, np.float32)) / len(rows)
-    middle = to_points(np.array(crop.middle))
+    field = np.moveaxis(np.asarray(_mean_field(congealed)), 0, -1)
+    middle = to_points(np.array(crop.middle)) - 1
     matches = [
         match_edges(x / size(x), field, x * crop.resolution + middle) for x in (*usual, *flipped)
     ]

@@ -113,6 +113,8 @@ class ResponsePlan:
         centres: The number of examples that each is compared with.
         ridge: The penalty, relative to the mean of X'X's diagonal.
         sharpness: See `ResponseMaps`. Held-out labels also try half of it, and twice.
+        gains: Stretch a fit along the first shape modes. Held-out labels set them, to undo most of
+            the shrinkage that their fits show.
     """
 
     feature: Feature
@@ -123,6 +125,7 @@ class ResponsePlan:
     centres: int = 768
     ridge: float = 0.002
     sharpness: float = 8.0
+    gains: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)

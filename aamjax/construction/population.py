@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from aamjax.shape.model import Parameters, ShapeModel, decompose, synthesise
 from aamjax.shape.symmetry import mirrored
 from aamjax.warp.frame import ReferenceFrame, View, build_frame
 from aamjax.warp.warping import warped_features
+
+Guessed = Literal["", "shift", "pose"]
 
 LABEL_WEIGHT = 3.0
 """How many found shapes one labelled shape is worth."""
@@ -28,6 +30,8 @@ class Crops(Protocol):
 
     identities: np.ndarray
     """The same number for copies of one picture."""
+    groups: np.ndarray
+    """The same for those; and in a large set, for the pictures that are most alike."""
 
     def map(
         self, function: Callable[..., Any], shared: tuple, shapes: np.ndarray, chosen: np.ndarray
@@ -77,6 +81,8 @@ class Population:
         frame: Gives a view's reference frame.
         partners: For a symmetric object, each landmark's partner.
         examples: The shapes that the shape model is made from, facing its way.
+        guessed: What neither labels nor boxes fix for all shapes: nothing; their ``shift``, where
+            the boxes are rough; or their whole ``pose``, where the placement is an estimate.
     """
 
     crops: Crops
@@ -87,6 +93,7 @@ class Population:
     frame: Callable[[View], ReferenceFrame]
     partners: np.ndarray | None = None
     examples: np.ndarray | None = None
+    guessed: Guessed = ""
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -109,8 +116,8 @@ class Population:
         return np.where(self.labelled, LABEL_WEIGHT, chosen).astype(np.float32)
 
     def folds(self, among: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-        """A fold for each of some objects, and -1 for the rest. Copies share theirs."""
-        pictures = np.unique(self.crops.identities[among], return_inverse=True)[1]
+        """A fold for each of some objects, and -1 for the rest. A group shares one."""
+        pictures = np.unique(self.crops.groups[among], return_inverse=True)[1]
         fold = np.full(len(self), -1)
         fold[among] = rng.permutation(pictures.max() + 1)[pictures] % count
         return fold

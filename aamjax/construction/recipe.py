@@ -111,9 +111,8 @@ class Recipe:
         if maps is None:
             return recipe
         recipe = replace(recipe, cascade=replace(self.cascade, samples=0))
-        return recipe.mapped(
-            lambda x: replace(x, sharpness=maps.sharpness) if isinstance(x, ResponsePlan) else x
-        )
+        measured: dict[str, Any] = {"sharpness": maps.sharpness, "gains": maps.gains}
+        return recipe.mapped(lambda x: replace(x, **measured) if isinstance(x, ResponsePlan) else x)
 
     @property
     def round_levels(self) -> list[LevelPlan]:

@@ -16,6 +16,7 @@ from aamjax.construction.stages.align import Align
 from aamjax.construction.stages.anchor import Anchor
 from aamjax.construction.stages.regress import Regress
 from aamjax.construction.stages.respond import Respond
+from aamjax.construction.stages.snap import Snap
 from aamjax.construction.stages.spread import Spread
 from aamjax.errors import InputError
 from aamjax.features import (
@@ -110,6 +111,7 @@ def _preset(
         *(Align(level, rounds, recentre=True, settle=0.003) for level in growth),
         Anchor(growth[3]),
         Repeat(one_pass, passes, settle=0.01),
+        Snap(),
         *[Repeat(tuple(Align(level, rounds=1) for level in polish), 3, settle=0)] * bool(polish),
         Spread(),
     )

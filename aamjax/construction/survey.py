@@ -9,7 +9,7 @@ import numpy as np
 from aamjax.construction.agreement import BORDER, agreed, lopsided
 from aamjax.construction.placing import on_edges
 from aamjax.construction.plans import ResponsePlan
-from aamjax.construction.population import Viewer
+from aamjax.construction.population import Guessed, Viewer
 from aamjax.construction.recipe import Recipe
 from aamjax.placement import (
     FLIPS,
@@ -33,6 +33,8 @@ from aamjax.shape.procrustes import (
     to_points,
 )
 from aamjax.shape.symmetry import Symmetry, find_symmetry, mirrored
+
+_ESTIMATED = "estimated from the images' edges"
 
 _log = logging.getLogger("aamjax")
 _SAMPLE = 300
@@ -76,6 +78,7 @@ class Survey(NamedTuple):
         origin: Whether that was given, learned or estimated.
         starts: The mean shape in each object's pose, as far as that is known.
         shapes: Its label; or else the best guess at its shape.
+        guessed: As in `Population`.
         maps: If the labels show that response maps follow the object better than a cascade.
     """
 
@@ -87,6 +90,7 @@ class Survey(NamedTuple):
     origin: str
     starts: np.ndarray
     shapes: np.ndarray
+    guessed: Guessed
     maps: ResponsePlan | None = None
 
 
@@ -97,7 +101,11 @@ def survey(known: Supervision, viewer: Viewer, recipe: Recipe, seed: int) -> Sur
         _log.warning("%d of the shapes face the other way, and were reflected.", reflected.sum())
     given = np.asarray(shape_model.mean)
     symmetry = find_symmetry(given) if recipe.mirror or recipe.either_way else None
-    mean, placement, origin, starts = _posed(known, viewer, recipe, seed, given, examples, symmetry)
+    moves, turning = _moves(known, viewer, recipe, given, examples)
+    rough = not np.allclose(abs(np.linalg.det(moves[:, :, :2])), 1)
+    mean, placement, origin, starts = _posed(
+        known, viewer, seed, given, examples, symmetry, moves, turning
+    )
     if mean is not given:
         shape_model = modes_about(mean, examples, recipe.smooth)
     edges = ",".join(f"{edge:.3f}" for edge in placement)
@@ -124,26 +132,40 @@ def survey(known: Supervision, viewer: Viewer, recipe: Recipe, seed: int) -> Sur
         shape_model = replace(shape_model, linear_size=recipe.resolution)
     shapes = starts.copy()
     shapes[known.rows] = labels
-    return Survey(shape_model, examples, symmetric, symmetry, placement, origin, starts, shapes)
+    guessed: Guessed = (
+        "" if len(labels) else "pose" if origin == _ESTIMATED else "shift" if rough else ""
+    )
+    return Survey(
+        shape_model, examples, symmetric, symmetry, placement, origin, starts, shapes, guessed
+    )
+
+
+def _moves(
+    known: Supervision, viewer: Viewer, recipe: Recipe, mean: np.ndarray, examples: np.ndarray
+) -> tuple[np.ndarray, bool]:
+    """What `agreed` gives for the unlabelled objects, and whether they come at any angle."""
+    moves, turning = np.tile(np.eye(2, 3), (len(known.boxes), 1, 1)), False
+    free = np.setdiff1d(np.arange(len(moves)), known.rows)
+    if len(free) > 1 and (not len(known.rows) if recipe.search else recipe.either_way):
+        boxes = known.boxes[free]
+        turning = bool(recipe.search) and _turning(mean, examples, boxes, known.uses_boxes)
+        moves[free] = agreed(boxes, free, viewer.cut, recipe.either_way, turning)
+    return moves, turning
 
 
 def _posed(
     known: Supervision,
     viewer: Viewer,
-    recipe: Recipe,
     seed: int,
     mean: np.ndarray,
     examples: np.ndarray,
     symmetry: Symmetry | None,
+    moves: np.ndarray,
+    turning: bool,
 ) -> tuple[np.ndarray, Placement, str, np.ndarray]:
     """The mean as the images have it, its placement and where that came from, and the starts."""
     boxes, boxed = np.nan_to_num(known.boxes), np.flatnonzero(~np.isnan(known.boxes[:, 0]))
-    moves, turning = np.tile(np.eye(2, 3), (len(boxes), 1, 1)), False
     free, labels = np.setdiff1d(boxed, known.rows), examples[: len(known.rows)]
-    if len(free) > 1 and (not len(labels) if recipe.search else recipe.either_way):
-        turning = bool(recipe.search) and _turning(mean, examples, boxes[free], known.uses_boxes)
-        moves[free] = agreed(boxes[free], free, viewer.cut, recipe.either_way, turning)
-
     placement, origin = known.placement, "given"
     if placement is None and (with_box := ~np.isnan(known.shape_boxes[:, 0])).any():
         placement = learn_placement(mean, examples[with_box], known.shape_boxes[with_box])
@@ -156,7 +178,7 @@ def _posed(
         others = [] if symmetry else turned * FLIPS[1]
         shape, _ = on_edges(turned, others, squares, moves, some_of(free), viewer, seed)  # type: ignore[arg-type]
         starts = overlaid(mean, to_image(moves, middles + diagonals * shape))
-        return mean, placement or Placement(), "not used, as objects come at any angle", starts
+        return mean, placement or Placement(), _ESTIMATED, starts
     ways, way = [0, *other_ways(bool(symmetry))], 0
     if placement is None or (moves[:, [0, 1], [0, 1]] < 0).any():
         others = [mean * FLIPS[x] for x in ways[1:]]
@@ -168,7 +190,7 @@ def _posed(
             mean, way = mean * FLIPS[way], 0
         placed = (middles + sides[:, None, None] * shape)[boxed]
         placement = learn_placement(mean, placed, boxes[boxed])
-        origin = "estimated from the images' edges"
+        origin = _ESTIMATED
     starts = place(mean, placement, boxes)
     starts[free] = to_image(
         moves[free], flipped(starts[free], boxes[free], np.full(len(free), way))

@@ -7,16 +7,19 @@ import numpy as np
 from aamjax.construction.cascades import learn_cascade
 from aamjax.construction.maps import learn_responses
 from aamjax.construction.plans import ResponsePlan
+from aamjax.construction.population import parameters_of
 from aamjax.construction.state import Context
 from aamjax.construction.survey import Survey, model_of
 from aamjax.fitting.local_model import fit_responses
 from aamjax.regression.cascade import regress
+from aamjax.shape.model import ShapeModel
 from aamjax.shape.procrustes import misses
 
 _FOLDS = 3
 _SAMPLES = 3000
 _SHARPNESS = (1.0, 0.5, 2.0)
 _CASCADES_CREDIT = 0.8  # It is faster, and from boxes it gains more from unlabelled images.
+_MODES, _MOST_GAIN = 5, 1.25
 _OWN_CREDIT = 0.98  # Of the plan's own sharpness.
 
 
@@ -28,7 +31,7 @@ def better_maps(
     rows: np.ndarray,
     boxes: bool,
 ) -> ResponsePlan | None:
-    """The plan with its best sharpness; or None, if from ``boxes`` a cascade does about as well.
+    """The plan with its best sharpness and gains; or None, if with ``boxes`` a cascade will do.
 
     The population is all labelled, and ``rows`` are its objects' among the survey's examples.
     """
@@ -51,4 +54,17 @@ def better_maps(
             found[held] = rest.crops.map(fit_responses, (sharper,), rest.starts, held).shape
     errors = np.array([misses(found, labels).mean() for found in fits])
     best = np.argmin(errors * [_CASCADES_CREDIT, _OWN_CREDIT, 1, 1])
-    return replace(plan, sharpness=plan.sharpness * _SHARPNESS[best - 1]) if best else None
+    if not best:
+        return None
+    gains = _gains(population.shape_model, fits[best], labels)
+    return replace(plan, sharpness=plan.sharpness * _SHARPNESS[best - 1], gains=gains)
+
+
+def _gains(model: ShapeModel, fits: np.ndarray, labels: np.ndarray) -> tuple[float, ...]:
+    """A fit keeps the share 1 - error / variance of a mode. If that is little, it is noise."""
+    model = model.truncated(_MODES)
+    errors = parameters_of(model, fits).weights - parameters_of(model, labels).weights
+    noise = (np.median(abs(errors), 0) / 0.675) ** 2
+    kept = 1 - np.sqrt(noise * noise.mean()) / model.variances
+    gains = np.interp(kept, [0.3, 0.7, 1], [1, _MOST_GAIN, 1])
+    return tuple(gains.round(2).tolist())

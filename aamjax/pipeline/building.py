@@ -168,6 +168,7 @@ def _cut(job: Job, surveyed: Survey, recipe: Recipe, shapes: np.ndarray) -> _Cut
         frames_of(surveyed.shape_model, crop),
         surveyed.symmetry.partners if surveyed.symmetry else None,
         to_crop(crop.transforms(mean, surveyed.examples), surveyed.examples),
+        surveyed.guessed,
     )
     if len(np.unique(population.crops.identities)) < _FEWEST_IMAGES:
         raise InputError(

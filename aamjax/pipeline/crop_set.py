@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import cv2
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,6 +19,8 @@ from aamjax.numerics import concatenated
 from aamjax.placement import Crop
 from aamjax.runtime import devices
 from aamjax.warp.sampling import build_pyramid
+
+_MOST_GROUPS = 2000
 
 _pyramids = Batched(build_pyramid, shared=0)
 _batched = functools.lru_cache(64)(Batched)
@@ -34,6 +37,10 @@ class CropSet:
         self._rows = np.cumsum(self._own) - 1
         checksums = np.array([zlib.crc32(each) for each in pixels], np.uint32)
         self.identities = devices.joined(checksums, self._own, len(self._own))
+        self.groups = self.identities
+        if len(self._own) > _MOST_GROUPS:
+            thumbnails = np.array([_thumbnail(each) for each in pixels], np.float32)
+            self.groups = _grouped(devices.joined(thumbnails, self._own, len(self._own)))
 
     def map(
         self, function: Callable[..., Any], shared: tuple, shapes: np.ndarray, chosen: np.ndarray
@@ -105,6 +112,23 @@ def as_grey(crops: np.ndarray) -> np.ndarray:
         grey -= grey.min((2, 3), keepdims=True)
         grey *= 255 / np.maximum(grey.max((2, 3), keepdims=True), 1e-30)
     return grey.astype(np.uint8)
+
+
+def _thumbnail(crop: np.ndarray) -> np.ndarray:
+    height, width = crop.shape[1:]
+    middle = crop[0, height // 6 : -height // 6, width // 6 : -width // 6]
+    small = cv2.resize(np.ascontiguousarray(middle), (12, 12), interpolation=cv2.INTER_AREA).ravel()
+    return (centred := small - small.mean()) / (np.linalg.norm(centred) + 1e-9)
+
+
+def _grouped(thumbnails: np.ndarray) -> np.ndarray:
+    """Each one's nearest among the most unlike. A near copy in another fold would explain it."""
+    groups, nearest = np.zeros(len(thumbnails), int), thumbnails @ thumbnails[0]
+    for group in range(1, _MOST_GROUPS):
+        likeness = thumbnails @ thumbnails[nearest.argmin()]
+        groups[likeness > nearest + 1e-6] = group
+        nearest = np.maximum(nearest, likeness)
+    return groups
 
 
 @jax.jit

@@ -39,7 +39,7 @@ _BYTES_A_PART = 256 * 10**6
 _CONVINCING = 0.9  # A face that is fitted upside down can reach 0.7.
 _LIKELY = 0.5
 _BETTER = 0.2  # The share of its doubt that any other fit must remove.
-_FAR = 0.25
+_FAR, _MANY = 0.25, 0.2
 
 
 class Regions(NamedTuple):
@@ -186,8 +186,9 @@ class Batches:
         model, mean = self._model, np.asarray(self._model.mean_shape)
         doubtful, ways = fits.confidence < self._turn_below, other_ways(model.symmetric)
         if model.search and self._turn_below and not _searches(model, regions):
-            travelled = misses(fits.shapes, place(mean, model.placement, regions.corners))
-            doubtful |= travelled > _FAR  # Then its box is of another kind than the model knows.
+            far = misses(fits.shapes, place(mean, model.placement, regions.corners)) > _FAR
+            # If many have gone far, the boxes are of another kind, and others will have stuck.
+            doubtful |= far | (far.mean() > _MANY)
         if not len(rows := np.flatnonzero(doubtful & (fits.status != "unreadable"))):
             return fits
         if model.search:

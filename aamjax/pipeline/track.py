@@ -18,6 +18,7 @@ from aamjax.shape.procrustes import size
 FOUND = 0.5
 """The next frame starts from the last fit that had this confidence."""
 
+_LOST = 0.9  # Of the confidence that is expected.
 _FORGETTING = 0.05  # Slow, so that a slow drift off the object counts as a drop too.
 _AROUND = 0.35 * np.array([[x, y] for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y])
 
@@ -77,11 +78,16 @@ def track_stream(
         if best.status[0] != "unreadable":
             if expected is not None and _dropped(best.confidence[0], expected):
                 best = _surest(best, search.once([frame], start[None]))
-            if best.confidence[0] < FOUND:
-                around = start + size(start) * _AROUND[:, None]
-                if model.search and count == 1:  # With several, it might find another's object.
-                    whole = regions_of([frame], None)
-                    around = np.concatenate([around, searched_for(model, [frame], whole).shapes])
+            around = start + size(start) * _AROUND[: 8 * (best.confidence[0] < FOUND), None]
+            # With several objects, a search might find another's.
+            if (
+                model.search
+                and count == 1
+                and best.confidence[0] < max(_LOST * (expected or 0), FOUND)
+            ):
+                found = searched_for(model, [frame], regions_of([frame], None))
+                around = np.concatenate([around, found.shapes])
+            if len(around):
                 wider = search.once([frame] * len(around), around)
                 best = _surest(best, wider) if wider.confidence.max() >= FOUND else best
         return best

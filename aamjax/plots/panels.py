@@ -94,6 +94,7 @@ def draw_construction(axes: Axes, model: Model) -> Axes:
         ("discriminative", "X"),
         ("anchor", "s"),
         ("spread", "^"),
+        ("snap", "D"),
     ):
         if found := [
             (n, x.movement) for n, x in zip(numbers, rounds, strict=True) if x.kind == kind

@@ -5,6 +5,7 @@ from aamjax.construction.population import Population
 from aamjax.construction.selection import implausibility
 from aamjax.construction.stages.align import without_drift
 from aamjax.construction.stages.anchor import without_offset
+from aamjax.pipeline import crop_set
 from aamjax.pipeline.crop_set import CropSet
 from tests.helpers import moved
 
@@ -35,6 +36,16 @@ def test_lost_fits_are_the_least_plausible(shape_model, crops):
     shapes = moved(population.starts, 1.05)
     shapes[3], shapes[7] = moved(shapes[3], 0.5), shapes[7] + 40 * shape_model.modes[2]
     assert set(np.argsort(implausibility(population, shapes))[-2:]) == {3, 7}
+
+
+def test_altered_copies_in_a_large_set_share_a_fold(shape_model, crops, monkeypatch):
+    monkeypatch.setattr(crop_set, "_MOST_GROUPS", 16)
+    population = population_of(
+        shape_model, np.concatenate([crops[0], np.roll(crops[0] // 2, 1, -1)])
+    )
+    folds = population.folds(np.ones(32, bool), 2, np.random.default_rng(0))
+    assert folds[:16].tolist() == folds[16:].tolist()
+    assert folds.sum() == 16
 
 
 def test_copies_of_a_picture_share_an_identity(shape_model, crops):

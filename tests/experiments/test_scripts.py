@@ -170,7 +170,7 @@ def test_an_interrupted_ablation_repeats_only_what_is_missing_unless_the_code_ha
 
 def test_the_changes_lead_from_the_papers_recipe_to_the_default():
     def unlabelled(recipe):
-        steps = [step for step in recipe.steps if not isinstance(step, aamjax.Anchor)]
+        steps = [step for step in recipe.steps if not isinstance(step, aamjax.Anchor | aamjax.Snap)]
         return replace(recipe, stages=tuple(steps), either_way=False, folds=0, name="", search=None)
 
     final = changed(aamjax.recipes.PAPER, list(CHANGES))
@@ -217,7 +217,14 @@ def test_more_supervision_is_more_accurate_and_every_fit_is_in_the_calibration(t
 def test_each_object_gets_a_row_of_errors_and_times(tmp_path):
     results, _ = run("objects", tmp_path)
     (row,) = results["rows"]
-    assert set(row) == {"set", "train", "construct", "train, seconds", "construct, seconds"}
+    assert set(row) >= {
+        "set",
+        "train",
+        "construct",
+        "train, seconds",
+        "construct, seconds",
+        "slope 3",
+    }
     assert row["construct"] != row["train"]
 
 

@@ -149,6 +149,10 @@ def test_bad_arguments_are_explained(model, new_fish, change, message):
         aamjax.fit(model, **{"images": new_fish.images, "boxes": new_fish.boxes} | change)
 
 
+def test_no_history_is_kept_unasked(fits):
+    assert fits.history is None
+
+
 def test_the_history_ends_at_the_fit_however_levels_are_blended(model, new_fish):
     level = dataclasses.replace(model.levels[0], blend=0.5)
     blended = dataclasses.replace(model, levels=(level,))

@@ -37,4 +37,4 @@ class Respond:
         return context.record("discriminative", state, shapes)
 
     def work(self, population: Population) -> float:
-        return work.of_responses(self.maps, 2 * self.maps.views + 6 * len(population))
+        return work.of_responses(self.maps, 6 * self.maps.views + 6 * len(population))
