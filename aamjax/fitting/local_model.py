@@ -77,8 +77,7 @@ def _posterior(maps: ResponseMaps, responses: Array) -> tuple[Array, Array]:
 
     def joint(pulls: Array, forces: Array) -> tuple[Array, Array]:
         precision = jnp.reshape(maps.precision, (count, 2, count, 2)).at[own, :, own].add(pulls)
-        factor = lax.linalg.cholesky(precision.reshape(2 * count, -1), symmetrize_input=False)
-        covariance = jax.scipy.linalg.cho_solve((factor, True), jnp.eye(2 * count))
+        covariance = _swept(precision.reshape(2 * count, -1))
         means = inner(covariance, forces.ravel()).reshape(count, 2)
         return means, covariance.reshape(count, 2, count, 2)[own, :, own]
 
@@ -110,6 +109,23 @@ def _posterior(maps: ResponseMaps, responses: Array) -> tuple[Array, Array]:
     means, scores = lax.scan(sweep, start, length=_SWEEPS + 1)[1]
     sound = jnp.isfinite(means[-1]).all() & jnp.isfinite(scores[-1])
     return jnp.where(sound, means[-1], 0), jnp.where(sound, scores[-1], 0)
+
+
+def _swept(matrix: Array) -> Array:
+    """A positive matrix's inverse, by the sweep operator. LAPACK's idle threads cost far more."""
+    scale, identity = lax.rsqrt(jnp.diagonal(matrix)), jnp.eye(len(matrix))
+
+    def factors(rest: Array, index: Array | int) -> tuple[Array, Array, Array]:
+        """Carried, so that XLA does not compute them again for every entry."""
+        row = rest[index] - identity[index]
+        return rest, row, row / rest[index, index]
+
+    def step(last: tuple[Array, Array, Array], index: Array) -> tuple[tuple, None]:
+        return factors(last[0] - jnp.outer(*last[1:]), index), None
+
+    following = jnp.roll(jnp.arange(len(matrix)), -1)
+    swept = lax.scan(step, factors(matrix * scale * scale[:, None], 0), following)[0][0]
+    return (2 * identity - swept) * scale * scale[:, None]
 
 
 def _times(matrices: Array, vectors: Array) -> Array:

@@ -40,6 +40,10 @@ _CONVINCING = 0.9  # A face that is fitted upside down can reach 0.7.
 _LIKELY = 0.5
 _BETTER = 0.2  # The share of its doubt that any other fit must remove.
 _FAR, _MANY = 0.25, 0.2
+_SEEN_FLIP, _UNSEEN_FLIP = (
+    0.85,
+    0.75,
+)  # A flip's weight, if the training objects had any, and if not.
 
 
 class Regions(NamedTuple):
@@ -192,10 +196,14 @@ class Batches:
         if not len(rows := np.flatnonzero(doubtful & (fits.status != "unreadable"))):
             return fits
         if model.search:
-            some, each = regions._replace(corners=regions.corners[rows]), rows
-            starts, _, flips = searched_for(
-                model, [images[x] for x in rows.tolist()], some, [0, *ways]
-            )
+            some = regions._replace(corners=regions.corners[rows])
+            chosen = [images[x] for x in rows.tolist()]
+            # Where objects face either way, the locator alone cannot confirm a fit.
+            fitted = None if model.turn_below > 1 else fits.shapes[rows]
+            starts, _, flips = searched_for(model, chosen, some, ways, fitted)
+            if not (new := ~np.isnan(starts[:, 0, 0])).any():
+                return fits
+            starts, flips, rows, each = starts[new], flips[new], rows[new], rows[new]
         else:
             each, flips = np.repeat(rows, len(ways)), np.tile(ways, len(rows))
             starts = flipped(
@@ -250,12 +258,17 @@ def checked_starts(
 
 
 def searched_for(
-    model: Model, images: Sequence[ImageSource], regions: Regions, ways: Sequence[int] = (0,)
+    model: Model,
+    images: Sequence[ImageSource],
+    regions: Regions,
+    flips: Sequence[int] = (),
+    fitted: np.ndarray | None = None,
 ) -> Found:
-    """What the model's search finds, under some of `placement.FLIPS`."""
+    """`find`, with the model's search and sizes: upright, and under those ``flips``."""
     assert model.search is not None
     sizes = sizes_for(model.search.locator, model.uses_boxes, regions.given)
-    return find(model.search, images, regions.corners, sizes, ways)
+    ways = {0: 1.0} | dict.fromkeys(flips, _SEEN_FLIP if model.turn_below > 1 else _UNSEEN_FLIP)
+    return find(model.search, images, regions.corners, sizes, ways, fitted)
 
 
 def regions_of(images: Sequence[ImageSource], boxes: np.ndarray | None) -> Regions:

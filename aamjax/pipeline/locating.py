@@ -1,7 +1,7 @@
 """Finding the object in a box or a whole image: a locator's hypotheses, judged by response maps."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,12 +16,13 @@ from aamjax.numerics import concatenated
 from aamjax.placement import FLIPS, Crop, to_crop, to_image
 from aamjax.regression.locator import Locator, candidates, extent_of, hypotheses
 from aamjax.runtime.devices import replicated
+from aamjax.shape.procrustes import misses
 
 _candidates = Batched(candidates, shared=1)
 _judged = Batched(lambda maps, crop, start: fit_responses(maps, crop, start, 1), shared=1)
 _HYPOTHESES = 4
 _HOPELESS = 0.6  # A hypothesis with less than this share of the best score is not judged.
-_FLIPPED = 0.85  # What the score of any way but the first is worth.
+_CONFIRMING, _SAME = 0.9, 0.15  # All hypotheses with that share lie so near to a confirmed fit.
 _TILES = 4
 _LARGEST_TILE = 192
 
@@ -39,7 +40,8 @@ def find(
     images: Sequence[ImageSource],
     regions: np.ndarray,
     sizes: np.ndarray,
-    ways: Sequence[int] = (0,),
+    ways: Mapping[int, float],
+    fitted: np.ndarray | None = None,
     advance: Callable[[int], object] = int,
 ) -> Found:
     """The object whose middle lies in each of (objects, 4) regions.
@@ -49,7 +51,8 @@ def find(
         images: Each region's image.
         regions: Boxes, or the images' own edges.
         sizes: The object's, as shares of a region's diagonal.
-        ways: The region is searched under each of these `placement.FLIPS`.
+        ways: The region is searched under each of these `placement.FLIPS`, at that weight.
+        fitted: Earlier fits. One that the locator clearly confirms gets NaN, and no more work.
         advance: Is told of each object that is done.
     """
     mean, maps = np.asarray(search.maps.mean), replicated(replace(search.maps, octave=0))
@@ -57,14 +60,16 @@ def find(
 
     def one(row: int) -> Found:
         image, rivals = images[row], []
-        for way in ways:
+        for way, weight in ways.items():
             scores, shapes = _candidates_in(locator, image, regions[row], sizes, FLIPS[way])
-            rivals.append(
-                hypotheses(scores * (1 if way == ways[0] else _FLIPPED), shapes, _HYPOTHESES)
-            )
+            rivals.append(hypotheses(scores * weight, shapes, _HYPOTHESES))
         scores, starts = concatenated(rivals)
         kept = np.argsort(-scores, kind="stable")[:_HYPOTHESES]
         kept = kept[: max(np.count_nonzero(scores[kept] > _HOPELESS * scores.max()), 1)]
+        if fitted is not None:
+            leaders = starts[scores >= _CONFIRMING * scores.max()]
+            if len(leaders) and (misses(leaders, fitted[row, None]) < _SAME).all():
+                return Found(fitted[row, None] * np.nan, np.zeros(1, np.float32), np.zeros(1, int))
         transforms = crop.transforms(mean, starts[kept])
         crops, _ = cut_crops(crop, [image] * len(kept), transforms, quiet=True)
         pairs = zip(crops[:, None], to_crop(transforms, starts[kept])[:, None], strict=True)
@@ -74,7 +79,7 @@ def find(
         return Found(
             to_image(transforms, fits)[best, None],
             merits[best, None],
-            np.array([ways[kept[best] // _HYPOTHESES]]),
+            np.array(list(ways))[kept[best, None] // _HYPOTHESES],
         )
 
     parts = []

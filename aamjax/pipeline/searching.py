@@ -1,7 +1,7 @@
 """Before a construction: the labelled images teach a search, which finds the other objects."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -26,7 +26,7 @@ _FEWEST_FOR_A_TRIAL = 6
 _SAMPLE = 24
 _DOUBTFUL = 0.35  # So far below a good score, an object is looked for the other ways round.
 
-_Finder = Callable[[np.ndarray, Sequence[int]], Found]
+_Finder = Callable[[np.ndarray, int], Found]
 
 
 def searched(job: Job, surveyed: Survey, viewer: Viewer) -> Survey:
@@ -58,10 +58,10 @@ def searched(job: Job, surveyed: Survey, viewer: Viewer) -> Survey:
             learn_responses(population, maps or plan.maps, labels, np.ones(len(rows)), rng),
         )
         finder, sample = _finder(job, search), some_of(free, _SAMPLE)
-        first, scores = finder(sample, [0]), np.full((len(sample), 4), -np.inf)
+        first, scores = finder(sample, 0), np.full((len(sample), 4), -np.inf)
         scores[:, 0] = first.scores
         for way in other_ways(surveyed.symmetric) * recipe.either_way:
-            scores[:, way] = finder(sample, [way]).scores
+            scores[:, way] = finder(sample, way).scores
         margins = distinct_ways(scores)
         faced = [x for x in margins if (scores[:, x] > first.scores + margins[x] / 3).any()]
         strays = far(sample, first.shapes).any() or far(rows, shapes[rows]).any()
@@ -103,11 +103,11 @@ def _finder(job: Job, search: Search) -> _Finder:
     known = job.known
     sizes = sizes_for(search.locator, known.uses_boxes, known.uses_boxes)
 
-    def among(rows: np.ndarray, ways: Sequence[int]) -> Found:
+    def among(rows: np.ndarray, way: int) -> Found:
         def own(ours: np.ndarray) -> Found:
             with progress_bar("Searching", len(ours), job.progress and len(rows) > _SAMPLE) as bar:
                 images = [known.images[row] for row in ours.tolist()]
-                return find(search, images, known.boxes[ours], sizes, ways, bar.update)
+                return find(search, images, known.boxes[ours], sizes, {way: 1}, advance=bar.update)
 
         return shared_out(own, rows)
 
@@ -118,11 +118,11 @@ def _every_way(
     finder: _Finder, rows: np.ndarray, margins: dict[int, float], mixed: bool
 ) -> np.ndarray:
     """The objects' shapes. Unless they are known to be ``mixed``, only the doubtful are flipped."""
-    shapes, scores, _ = finder(rows, [0])
+    shapes, scores, _ = finder(rows, 0)
     sound, turned = np.quantile(scores, 0.75) - _DOUBTFUL, np.zeros(len(rows), bool)
     chosen, bar = np.flatnonzero((scores < sound) | mixed), scores.copy()
     for way, margin in margins.items() if len(chosen) else ():
-        again = finder(rows[chosen], [way])
+        again = finder(rows[chosen], way)
         better = again.scores > np.maximum(bar[chosen] + margin / 3, scores[chosen])
         shapes[chosen[better]], scores[chosen[better]] = (x[better] for x in again[:2])
         turned[chosen[better]] = True

@@ -100,6 +100,7 @@ def candidates(
     places = grid_of(locator.feature, side)[1]
     y, x = (jnp.asarray(places[: 1 - n or None] + places[n - 1 :]) / 2 for n in filters.shape[2:])
     inside = (abs(y)[:, None] <= reach[1]) & (abs(x) <= reach[0])
+    scores -= 1e-6 * (abs(y)[:, None] + abs(x))  # In a blank view, the middle wins.
     best, index = lax.top_k(
         jnp.where(inside, scores, _NOWHERE).ravel(), min(_CANDIDATES, scores.size)
     )

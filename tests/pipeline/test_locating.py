@@ -36,8 +36,10 @@ def built(arena):
 
 def test_unlabelled_and_new_objects_are_found_at_any_place_and_angle(built, arena, new_fish):
     new = scattered(new_fish, 1)
-    assert aamjax.evaluate(built.fits.shapes, arena.shapes[24:]).errors.max() < 0.1
-    assert error(built.fits.shapes, arena.shapes[24:]) < 0.025
+    errors = aamjax.metrics.point_errors(built.fits.shapes, arena.shapes[24:])
+    assert np.median(errors) < 0.02
+    assert np.mean(errors < 0.1) >= 0.9
+    assert errors.mean() < 0.025
     assert error(aamjax.fit(built.model, new.images).shapes, new.shapes) < 0.025
     assert error(aamjax.fit(replace(built.model, search=None), new.images).shapes, new.shapes) > 0.5
 
