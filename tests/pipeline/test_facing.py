@@ -88,7 +88,9 @@ def test_a_doubtful_fit_is_tried_the_other_ways_and_comes_back_in_the_images_coo
     assert not aamjax.fit(one_way, mixed.images, mixed.boxes).mirrored.any()
 
 
-HEADLESS = pytest.mark.xfail(strict=True, reason="The maps miss one fish, whose head is hidden.")
+HEADLESS = pytest.mark.xfail(
+    raises=AssertionError, strict=False, reason="Rounding decides a fish whose head is hidden."
+)
 
 
 @pytest.mark.parametrize(
