@@ -40,10 +40,8 @@ _CONVINCING = 0.9  # A face that is fitted upside down can reach 0.7.
 _LIKELY = 0.5
 _BETTER = 0.2  # The share of its doubt that any other fit must remove.
 _FAR, _MANY = 0.25, 0.2
-_SEEN_FLIP, _UNSEEN_FLIP = (
-    0.85,
-    0.75,
-)  # A flip's weight, if the training objects had any, and if not.
+_SEEN_FLIP = 0.85  # A flip's weight in a search, if the training objects faced either way.
+_UNSEEN_FLIP = 0.75
 
 
 class Regions(NamedTuple):
