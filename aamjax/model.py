@@ -12,6 +12,7 @@ from aamjax.appearance import AppearanceModel, reconstruct
 from aamjax.numerics import Tensor, pytree, static
 from aamjax.placement import Crop, Placement
 from aamjax.regression.cascade import Regressions
+from aamjax.regression.framing import Framing
 from aamjax.regression.locator import Locator
 from aamjax.regression.responses import ResponseMaps
 from aamjax.shape.model import Parameters, ShapeModel, synthesise
@@ -71,11 +72,13 @@ class Search:
         locator: Proposes poses.
         maps: Judge them. In a model without a cascade, they also take its place.
         always: Search for every object. Otherwise a box's placement is tried first.
+        framing: Corrects the maps' fits, if the labelled pictures were framed alike.
     """
 
     locator: Locator
     maps: ResponseMaps
     always: bool = static(default=False)
+    framing: Framing | None = None
 
 
 class Round(NamedTuple):

@@ -97,6 +97,11 @@ def affine(along: np.ndarray, mirrored: np.ndarray, source: Any, target: Any) ->
     return to_points(np.stack([along, down, origin], -1)).swapaxes(-1, -2)
 
 
+def windows_of(transforms: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Each crop's `Pyramid.window`, given its image's width and height."""
+    return (transforms / np.maximum(sizes, 1)[..., None]).astype(np.float32)
+
+
 def is_flat(crops: np.ndarray) -> np.ndarray:
     """Which crops have no contrast at all."""
     return np.ptp(crops, axis=(2, 3)).max(1) <= (crops.dtype == np.uint8)

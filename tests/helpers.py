@@ -25,7 +25,9 @@ SMALL = aamjax.Recipe(
 """A recipe with every kind of stage, which runs in seconds."""
 
 _FEATURE = aamjax.features.orientations_and_shade
-_MAPS = aamjax.ResponsePlan(_FEATURE, resolution=64, views=192, components=64, centres=384)
+_MAPS = aamjax.ResponsePlan(
+    _FEATURE, resolution=64, views=192, found_views=384, components=64, centres=384
+)
 _REFINING = Align(SMALL.levels[0], 1, loose=True)
 SEARCHING = replace(
     SMALL,

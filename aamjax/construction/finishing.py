@@ -12,6 +12,7 @@ from aamjax.construction.population import Viewer
 from aamjax.construction.state import Context, State
 from aamjax.model import EVERY_FIT, Model, Search
 from aamjax.placement import place, ways_faced
+from aamjax.regression.framing import Framing
 from aamjax.shape.procrustes import misses, overlaid
 
 _FEW_TURNED = 0.02
@@ -19,12 +20,13 @@ _FEW_FAR = 0.05
 
 
 class Seen(NamedTuple):
-    """The population in its images: the viewer's rows, and their shapes and boxes."""
+    """The population in its images: the viewer's rows, and their shapes, boxes and framing."""
 
     viewer: Viewer
     rows: np.ndarray
     shapes: np.ndarray
     boxes: np.ndarray
+    framing: Framing | None
 
 
 def with_search(
@@ -51,4 +53,5 @@ def with_search(
     )
     maps = learn_responses(context.population, plan.maps, state.shapes, weights, context.rng)
     context.advance(work.of_responses(plan.maps, 2 * plan.maps.views))
-    return replace(model, search=Search(locator, maps, bool(turned or far.mean() > _FEW_FAR)))
+    always = bool(turned or far.mean() > _FEW_FAR)
+    return replace(model, search=Search(locator, maps, always, seen.framing))

@@ -46,17 +46,15 @@ def learn_responses(
 ) -> ResponseMaps:
     """From the objects that have weight.
 
-    Found shapes never take the labels' views or centres. They add twice as many views, and as many
-    centres.
+    Found shapes never take the labels' views or centres. They add views, and as many centres.
     """
     blank = _blank(plan, population)
     cells = cell_places(blank.view, *_grid(blank))
-    shares = population.weights_both_ways(weights, plan.views)
+    shares = population.weights_both_ways(weights, plan.views // 2)
     labelled = np.resize(population.labelled, len(shares))
-    groups = [x for x in (shares * labelled, shares * ~labelled) if x.any()]
-    found, blocks, points = concatenated(
-        [_seen(population, blank, shapes, x, plan.views * k, rng) for k, x in enumerate(groups, 1)]
-    )
+    kinds = (shares * labelled, plan.views), (shares * ~labelled, plan.found_views)
+    groups = [_seen(population, blank, shapes, x, views, rng) for x, views in kinds if x.any()]
+    found, blocks, points = concatenated(groups)
     found = found.reshape(blocks.size, -1)
     reduction = _reduction(found, plan.components)
     reduced = found @ reduction.weights.T + reduction.bias

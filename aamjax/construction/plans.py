@@ -108,7 +108,8 @@ class ResponsePlan:
         feature: What they look at, in grey. They have a value for each of its cells.
         resolution: The object's size, in pixels, when they do.
         landmarks: The most that get a map.
-        views: The number of shifted, turned and sheared copies of the images to learn from.
+        views: The number of shifted, turned and sheared copies of labelled images to learn from.
+        found_views: The same for the other images.
         components: The size of a reduced descriptor.
         centres: The number of examples that each is compared with.
         ridge: The penalty, relative to the mean of X'X's diagonal.
@@ -120,7 +121,8 @@ class ResponsePlan:
     feature: Feature
     resolution: float = 112.0
     landmarks: int = 48
-    views: int = 480
+    views: int = 960
+    found_views: int = 960
     components: int = 128
     centres: int = 768
     ridge: float = 0.002

@@ -83,6 +83,7 @@ class Population:
         examples: The shapes that the shape model is made from, facing its way.
         guessed: What neither labels nor boxes fix for all shapes: nothing; their ``shift``, where
             the boxes are rough; or their whole ``pose``, where the placement is an estimate.
+        framed: Applies the `Framing`, if there is one, to all objects' shapes.
     """
 
     crops: Crops
@@ -94,6 +95,7 @@ class Population:
     partners: np.ndarray | None = None
     examples: np.ndarray | None = None
     guessed: Guessed = ""
+    framed: Callable[[np.ndarray], np.ndarray] = lambda shapes: shapes
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -116,7 +116,11 @@ def _preset(
         Spread(),
     )
     refining = tuple(Align(level, rounds=1, loose=True) for level in refinements[1:])
-    from_labels: tuple[Step, ...] = (*refining, Respond(_MAPS), *refining)
+    from_labels: tuple[Step, ...] = (
+        *(replace(x, labels_alone=True) for x in refining),
+        Respond(replace(_MAPS, views=480)),
+        *refining,
+    )
     return Recipe(
         stages=(IfMaps(from_labels, otherwise=from_boxes),),
         cascade=cascade,

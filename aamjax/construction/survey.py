@@ -22,6 +22,7 @@ from aamjax.placement import (
     to_image,
     ways_faced,
 )
+from aamjax.regression.framing import Framing
 from aamjax.shape.model import ShapeModel
 from aamjax.shape.procrustes import (
     learn_shape_model,
@@ -80,6 +81,7 @@ class Survey(NamedTuple):
         shapes: Its label; or else the best guess at its shape.
         guessed: As in `Population`.
         maps: If the labels show that response maps follow the object better than a cascade.
+        framing: If they show that it helps those maps.
     """
 
     shape_model: ShapeModel
@@ -92,6 +94,7 @@ class Survey(NamedTuple):
     shapes: np.ndarray
     guessed: Guessed
     maps: ResponsePlan | None = None
+    framing: Framing | None = None
 
 
 def survey(known: Supervision, viewer: Viewer, recipe: Recipe, seed: int) -> Survey:

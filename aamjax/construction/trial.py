@@ -16,7 +16,7 @@ from aamjax.shape.model import ShapeModel
 from aamjax.shape.procrustes import misses
 
 _FOLDS = 3
-_SAMPLES = 3000
+_SAMPLES, _VIEWS = 3000, 240
 _SHARPNESS = (1.0, 0.5, 2.0)
 _CASCADES_CREDIT = 0.8  # It is faster, and from boxes it gains more from unlabelled images.
 _MODES, _MOST_GAIN = 5, 1.25
@@ -30,10 +30,11 @@ def better_maps(
     surveyed: Survey,
     rows: np.ndarray,
     boxes: bool,
-) -> ResponsePlan | None:
+) -> tuple[ResponsePlan | None, np.ndarray]:
     """The plan with its best sharpness and gains; or None, if with ``boxes`` a cascade will do.
 
-    The population is all labelled, and ``rows`` are its objects' among the survey's examples.
+    It comes with the held-out fits. The population is all labelled, and ``rows`` are its objects'
+    among the survey's examples.
     """
     population, recipe, rng = context.population, context.recipe, context.rng
     folds = population.folds(population.labelled, _FOLDS, rng)
@@ -48,16 +49,18 @@ def better_maps(
         if boxes and cascade.blocks:
             regressions = learn_cascade(replace(context, population=rest), cascade, labels, weights)
             fits[0, held] = rest.crops.map(regress, (regressions,), rest.starts, held).shape
-        maps = learn_responses(rest, replace(plan, views=plan.views // 2), labels, weights, rng)
+        maps = learn_responses(
+            rest, replace(plan, views=min(plan.views, _VIEWS)), labels, weights, rng
+        )
         for found, factor in zip(fits[1:], _SHARPNESS, strict=True):
             sharper = replace(maps, sharpness=maps.sharpness * np.float32(factor))
             found[held] = rest.crops.map(fit_responses, (sharper,), rest.starts, held).shape
     errors = np.array([misses(found, labels).mean() for found in fits])
     best = np.argmin(errors * [_CASCADES_CREDIT, _OWN_CREDIT, 1, 1])
     if not best:
-        return None
+        return None, fits[0]
     gains = _gains(population.shape_model, fits[best], labels)
-    return replace(plan, sharpness=plan.sharpness * _SHARPNESS[best - 1], gains=gains)
+    return replace(plan, sharpness=plan.sharpness * _SHARPNESS[best - 1], gains=gains), fits[best]
 
 
 def _gains(model: ShapeModel, fits: np.ndarray, labels: np.ndarray) -> tuple[float, ...]:

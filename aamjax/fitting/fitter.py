@@ -19,6 +19,7 @@ from aamjax.fitting.search import search
 from aamjax.model import ConfidenceModel, Model
 from aamjax.numerics import Tensor, pytree, real, static
 from aamjax.regression.cascade import Regressions, regress
+from aamjax.regression.framing import Framing, framed
 from aamjax.regression.responses import ResponseMaps
 from aamjax.warp.sampling import Image, build_pyramid
 from aamjax.warp.warping import warped_features
@@ -37,6 +38,7 @@ class Fitter:
 
     cascade: tuple[Regressions, ...]
     maps: ResponseMaps | None
+    framing: Framing | None
     problems: tuple[Problem, ...]
     confidence: ConfidenceModel
     iterations: int | None = static()
@@ -74,7 +76,9 @@ def make_fitter(
     coarse = not (cascade or maps)
     levels = [x for x in model.levels if use != "cascade" and (x.after_cascade or coarse)]
     problems = tuple(prepare(level, algorithm) for level in levels)
-    return Fitter(real(cascade), real(maps), problems, real(model.confidence), iterations, history)
+    framing = model.search.framing if model.search else None
+    parts = real((cascade, maps, framing))
+    return Fitter(*parts, problems, real(model.confidence), iterations, history)
 
 
 def fit_crop(
@@ -96,7 +100,10 @@ def fit_crop(
     if fitter.cascade:
         shape, regressed = search(fitter.cascade, judge, pyramid, shape)
     elif fitter.maps:
-        shape = regressed = fit_responses(fitter.maps, pyramid, shape).shape
+        shape = fit_responses(fitter.maps, pyramid, shape).shape
+        if fitter.framing and pyramid.window is not None:
+            shape = framed(fitter.framing, shape, pyramid.window)
+        regressed = shape
     diverged, histories = jnp.array(False), []
     for problem in fitter.problems:
         problem = about(problem, regressed) if fitter.maps else problem  # type: ignore[arg-type]

@@ -41,6 +41,9 @@ def check_model(model: Any) -> None:
     if model.search is not None:
         _check_locator(model.search.locator, points)
         _check_maps(model.search.maps, points)
+        if framing := model.search.framing:
+            _require(framing.places.shape == (points, 2) and framing.reach.min() > 0)
+            _require(framing.pull.shape == framing.reach.shape == (2,))
     for block in model.cascade:
         stages, size = len(block.means), _features(block.frame, model)
         parameters = _parameters(block.shape_model, points)

@@ -11,6 +11,7 @@ from aamjax.appearance import AppearanceModel
 from aamjax.model import About, ConfidenceModel, Level, Model, Round, Search
 from aamjax.placement import Crop, Placement
 from aamjax.regression.cascade import Regressions
+from aamjax.regression.framing import Framing
 from aamjax.regression.locator import Locator
 from aamjax.regression.regressors import Linear, RandomFeatures
 from aamjax.regression.responses import ResponseMaps
@@ -55,7 +56,8 @@ KINDS = {
     "reference": Kind(ConfidenceModel, "frame template typical"),
     "regressions": Kind(Regressions, "frame shape_model regressors means"),
     "locator": Kind(Locator, "shapes filters biases sizes resolution feature"),
-    "search": Kind(Search, "locator maps always"),
+    "search": Kind(Search, "locator maps always framing"),
+    "framing": Kind(Framing, "places pull reach"),
     "response_maps": Kind(
         ResponseMaps,
         "mean chosen reduction centres output precision completion sharpness view octave feature",

@@ -23,9 +23,11 @@ from aamjax.io.crops import store_crops
 from aamjax.io.fingerprint import fingerprint
 from aamjax.metrics import point_errors
 from aamjax.model import About, Model
+from aamjax.numerics import by_rows
 from aamjax.pipeline.crop_set import CropSet, as_grey
 from aamjax.pipeline.objects import Fits, judged
-from aamjax.placement import Crop, to_crop, to_image
+from aamjax.placement import Crop, to_crop, to_image, windows_of
+from aamjax.regression.framing import framed
 from aamjax.runtime.devices import from_leader, joined, own_share
 from aamjax.runtime.progress import progress_bar
 from aamjax.shape.procrustes import size
@@ -113,7 +115,7 @@ def build(job: Job, surveyed: Survey, viewer: Viewer) -> Construction:
             surveyed.symmetric,
         )
         placed = to_image(transforms[usable], state.shapes)
-        seen = Seen(viewer, np.flatnonzero(usable), placed, known.boxes[usable])
+        seen = Seen(viewer, np.flatnonzero(usable), placed, known.boxes[usable], surveyed.framing)
         model = with_search(model, context, state, weights, seen)
     example_of, unseen = np.zeros(len(shapes), int), np.full_like(shapes, np.nan)
     example_of[known.rows] = np.arange(len(known.rows))
@@ -170,6 +172,11 @@ def _cut(job: Job, surveyed: Survey, recipe: Recipe, shapes: np.ndarray) -> _Cut
         to_crop(crop.transforms(mean, surveyed.examples), surveyed.examples),
         surveyed.guessed,
     )
+    if framing := surveyed.framing:
+        windows = windows_of(transforms, sizes)[usable]
+        population = replace(
+            population, framed=lambda x: np.asarray(by_rows(framed, framing, x, windows))
+        )
     if len(np.unique(population.crops.identities)) < _FEWEST_IMAGES:
         raise InputError(
             f"A model needs at least {_FEWEST_IMAGES} different images that can be read and show "

@@ -24,7 +24,7 @@ from aamjax.model import Model
 from aamjax.numerics import concatenated, with_rows
 from aamjax.pipeline.locating import Found, find
 from aamjax.pipeline.objects import Fits, judged, whole_image_boxes
-from aamjax.placement import flipped, is_flat, other_ways, place, to_crop, to_image
+from aamjax.placement import flipped, is_flat, other_ways, place, to_crop, to_image, windows_of
 from aamjax.regression.locator import sizes_for
 from aamjax.runtime.devices import batch_size, from_leader, replicated, shared_out
 from aamjax.runtime.progress import progress_bar
@@ -218,8 +218,7 @@ class Batches:
         crop, count, size = self._model.crop, len(images), self._size
         transforms = crop.transforms(np.asarray(self._model.mean_shape), starts)
         crops, sizes = cut_crops(crop, images, transforms)
-        windows = (transforms / np.maximum(sizes, 1)[..., None]).astype(np.float32)
-        inputs = (crops, to_crop(transforms, starts), windows)
+        inputs = (crops, to_crop(transforms, starts), windows_of(transforms, sizes))
         padded = (x if count == size else np.resize(x, (size, *x.shape[1:])) for x in inputs)
         found = jax.tree.map(lambda x: np.asarray(x)[:count], _fit_crops(self._fitter, *padded))
         shapes = to_image(transforms, found.shape)

@@ -13,9 +13,11 @@ from aamjax.construction.population import Population, Viewer, frames_of
 from aamjax.construction.survey import Survey, some_of
 from aamjax.construction.trial import better_maps
 from aamjax.model import Search
+from aamjax.numerics import by_rows
 from aamjax.pipeline.building import Job
 from aamjax.pipeline.locating import Found, find
-from aamjax.placement import Crop, is_flat, other_ways, to_crop
+from aamjax.placement import Crop, is_flat, other_ways, to_crop, to_image, windows_of
+from aamjax.regression.framing import framed, learn_framing
 from aamjax.regression.locator import sizes_for
 from aamjax.runtime.devices import shared_out
 from aamjax.runtime.progress import progress_bar
@@ -42,13 +44,18 @@ def searched(job: Job, surveyed: Survey, viewer: Viewer) -> Survey:
         missed = far(np.arange(len(shapes)), shapes)[:, None, None]
         return surveyed._replace(starts=np.where(missed, overlaid(mean, shapes), surveyed.starts))
 
-    population, examples, labels = _labelled(job, with_starts(), viewer)
+    population, examples, labels, transforms = _labelled(job, with_starts(), viewer)
     if not len(examples):
         return surveyed
     rows, context = known.rows[examples], context_of(population, recipe, job.seed)
-    maps = None if known.uses_boxes else plan.maps
+    maps, framing = None if known.uses_boxes else plan.maps, None
+    sides = (known.boxes[:, 2:] - known.boxes[:, :2])[:, None]
     if len(np.unique(population.crops.identities)) >= _FEWEST_FOR_A_TRIAL:
-        maps = better_maps(context, plan.maps, labels, surveyed, examples, known.uses_boxes)
+        maps, fits = better_maps(context, plan.maps, labels, surveyed, examples, known.uses_boxes)
+        if not known.uses_boxes:
+            framing = learn_framing(
+                *(to_image(transforms, x) / sides[rows] for x in (labels, fits))
+            )
     _log.info("%s this object best.", "Response maps follow" if maps else "A cascade follows")
 
     if len(free := np.setdiff1d(np.arange(len(shapes)), known.rows)):
@@ -67,16 +74,19 @@ def searched(job: Job, surveyed: Survey, viewer: Viewer) -> Survey:
         strays = far(sample, first.shapes).any() or far(rows, shapes[rows]).any()
         if maps or strays or faced:
             shapes[free] = _every_way(finder, free, margins, bool(faced))
+        if framing:
+            windows = windows_of(np.eye(2, 3), sides[free, 0])
+            shapes[free] = by_rows(framed, framing, shapes[free], windows)
     surveyed = with_starts()
     if not maps:  # A cascade's stages begin with rigid shapes.
         shapes[free] = surveyed.starts[free]
-    return surveyed._replace(shapes=shapes, maps=maps)
+    return surveyed._replace(shapes=shapes, maps=maps, framing=framing)
 
 
 def _labelled(
     job: Job, surveyed: Survey, viewer: Viewer
-) -> tuple[Population, np.ndarray, np.ndarray]:
-    """Up to a few hundred readable labelled objects, their examples' rows, and their labels."""
+) -> tuple[Population, np.ndarray, np.ndarray, np.ndarray]:
+    """Some readable labelled objects, and their examples' rows, labels and crops' maps."""
     assert job.recipe.search is not None
     model, examples = surveyed.shape_model, some_of(np.arange(len(job.known.rows)))
     mean, rows = np.asarray(model.mean), job.known.rows[examples]
@@ -95,6 +105,7 @@ def _labelled(
         Population(held, starts, everyone, model, crop, frames, partners),
         examples[usable],
         labels,
+        transforms[usable],
     )
 
 

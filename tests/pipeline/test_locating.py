@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import aamjax
+from aamjax.regression.framing import framed, learn_framing
 from tests.helpers import SEARCHING, error
 
 
@@ -146,3 +147,46 @@ def test_the_search_is_saved_and_a_damaged_one_is_refused(built, arena, tmp_path
         aamjax.save_model(replace(model, search=replace(model.search, **change)), path)
         with pytest.raises(aamjax.InputError, match="damaged"):
             aamjax.load_model(path)
+
+
+def ladders(count, seed):
+    """Five of many like rungs, which only the picture's frame tells from the others."""
+    rng, images, shapes = np.random.default_rng(seed), [], []
+    for _ in range(count):
+        x, top, step = rng.uniform(40, 80), rng.uniform(57, 63), rng.uniform(19, 21)
+        images.append(rng.integers(40, 70, (200, 120), np.uint8))
+        for y in top + step * np.arange(-15, 15):
+            cv2.line(images[-1], (round(x) - 20, round(y)), (round(x) + 20, round(y)), 200, 3)
+        shapes.append([[x + side, top + step * k] for k in range(5) for side in (-20, 20)])
+    return aamjax.Labelled(images, np.array(shapes))
+
+
+def test_the_frame_tells_like_parts_apart_only_where_pictures_are_framed_alike(built):
+    def moved(framing, picture):
+        window = np.eye(2, 3, dtype=np.float32) / [[120], [200]]
+        return abs(framed(framing, picture, window) - picture).max()
+
+    labels = ladders(20, 0).shapes
+    slipped = labels + np.resize([0, 20, -20], (20, 1, 1)) * [0, 1]
+    framing = learn_framing(labels / [120, 200], slipped / [120, 200])
+    assert framing.pull.tolist() == pytest.approx([0, 0.7])
+    assert 10 < moved(framing, slipped[1]) < 20
+    assert moved(framing, labels[0] + [0, 100]) == 0
+    assert learn_framing(labels / [120, 200], labels / [120, 200]) is None
+    assert built.model.search.framing is None
+
+
+def test_a_fit_one_part_astray_is_brought_back_by_the_frame(tmp_path):
+    model, new = aamjax.train(*ladders(18, 0), recipe=SEARCHING), ladders(8, 1)
+    labels = ladders(18, 0).shapes / [120, 200]
+    framing = learn_framing(labels, labels + np.resize([0, 0.1, -0.1], (18, 1, 1)) * [0, 1])
+    errors = []
+    for each in (framing, None):
+        aamjax.save_model(
+            replace(model, search=replace(model.search, framing=each)), tmp_path / "m"
+        )
+        fits = aamjax.fit(
+            aamjax.load_model(tmp_path / "m"), new.images, initial=new.shapes + [0, 20]
+        )
+        errors.append(error(fits.shapes, new.shapes))
+    assert errors[0] < 0.4 * errors[1]

@@ -26,6 +26,7 @@ class Align:
             cost is that of images which the model has not seen.
         loose: Centre the shape prior on each current shape, so that parts which have moved far are
             not dragged back.
+        labels_alone: Learn from no found shape. Rough ones would blur the model.
     """
 
     level: LevelPlan
@@ -35,6 +36,7 @@ class Align:
     priors: bool = True
     settle: float | None = None
     loose: bool = False
+    labels_alone: bool = False
 
     def __call__(self, context: Context, state: State) -> State:
         for number in range(self.rounds):
@@ -52,7 +54,8 @@ class Align:
         population, guesses = context.population, state.guesses
         shapes, costs, trusted = state.shapes.copy(), state.costs.copy(), state.trusted.copy()
         fitted, alike = np.zeros(len(shapes), bool), np.zeros(len(shapes))
-        for learn, update in context.splits(state, self.halves):
+        once = [(np.zeros(len(shapes), bool), ~population.labelled)]
+        for learn, update in once if self.labels_alone else context.splits(state, self.halves):
             # Recentring ties shapes to their boxes and labels would tie them to another place,
             # which splits them into two camps. An `Anchor` brings the labels in afterwards.
             alone = self.recentre and learn.any()

@@ -33,6 +33,7 @@ class Respond:
             maps = learn_responses(population, self.maps, state.shapes, weights, context.rng)
             shapes[update], _ = population.crops.map(fit_responses, (maps,), state.shapes, update)
             context.advance(self.work(population) / 2)
+        shapes = population.framed(shapes)
         state = state._replace(regressed=shapes, unsearched=shapes)
         return context.record("discriminative", state, shapes)
 
