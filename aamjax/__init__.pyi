@@ -31,6 +31,7 @@ from .construction.stages.snap import Snap as Snap
 from .construction.stages.spread import Spread as Spread
 from .construction.state import Context as Context
 from .construction.state import State as State
+from .errors import FailedRun as FailedRun
 from .errors import InputError as InputError
 from .fitting import compositions as compositions
 from .fitting import lucas_kanade as lucas_kanade
@@ -81,10 +82,12 @@ from .pipeline.info import info as info
 from .pipeline.inspection import appearances as appearances
 from .pipeline.inspection import crops as crops
 from .pipeline.inspection import parameters as parameters
+from .pipeline.labels import check_labels as check_labels
 from .pipeline.names import feature_named as feature_named
 from .pipeline.names import rule_named as rule_named
 from .pipeline.objects import Fits as Fits
 from .pipeline.report import report as report
+from .pipeline.suggest import suggest as suggest
 from .pipeline.track import track as track
 from .placement import Placement as Placement
 from .runtime.devices import join_cluster as join_cluster

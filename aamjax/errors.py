@@ -15,6 +15,10 @@ class ClusterError(RuntimeError):
     """A process of a distributed job was lost."""
 
 
+class FailedRun(UserWarning):
+    """A construction whose verdict is that it failed. Its results are there to be inspected."""
+
+
 class Mistakes:
     """Gathers errors, so that a user hears of them all at once."""
 

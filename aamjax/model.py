@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from jaxtyping import Float
 
 EVERY_FIT = 2.0
-"""A `Model.turn_below` that no confidence reaches."""
+"""A `Model.turn_below` that no recognition reaches."""
 
 
 @pytree
@@ -52,16 +52,37 @@ class Level:
 
 
 @pytree
+class Calibration:
+    """What turns a fit's evidence into its confidence. Errors are in object sizes.
+
+    Attributes:
+        usual: A typical fit's cues.
+        typical: Its error.
+        offset: A further error that every fit may have, and that no cue can show.
+        scatter: The scale of a logistic distribution of log errors about the expected one.
+        profile: Each landmark's expected error, as a multiple of the fit's.
+    """
+
+    usual: Tensor
+    typical: Tensor
+    offset: Tensor
+    scatter: Tensor
+    profile: Tensor
+
+
+@pytree
 class ConfidenceModel:
     """What a correct fit looks like.
 
     ``template`` is a mean appearance in ``frame``; ``typical`` is a good fit's correlation with it.
-    If there is a cascade, the frame is that of its last stage.
+    If there is a cascade, the frame is that of its last stage. Models of release 0.2.0 have no
+    ``calibration``.
     """
 
     frame: ReferenceFrame
     template: Tensor
     typical: Tensor
+    calibration: Calibration | None = None
 
 
 @pytree
@@ -89,6 +110,13 @@ class Round(NamedTuple):
     movement: float
 
 
+class Verdict(NamedTuple):
+    """Whether a run worked; a sentence with its error, or with the likely cause and the remedy."""
+
+    worked: bool
+    text: str
+
+
 class About(NamedTuple):
     """A model's provenance. Files of format 1 have none.
 
@@ -104,6 +132,8 @@ class About(NamedTuple):
         rounds: The construction's steps.
         point_errors: Each landmark's cross-validated error in pixels, if there were labels.
         error: The same for whole shapes, relative to their size.
+        verdict: On the run that built it.
+        suspects: The labels, by their rows, that differ from the rest, and how.
     """
 
     recipe: str = "unknown"
@@ -117,6 +147,8 @@ class About(NamedTuple):
     rounds: tuple[Round, ...] = ()
     point_errors: tuple[float | None, ...] = ()
     error: float | None = None
+    verdict: Verdict | None = None
+    suspects: tuple[tuple[int, str], ...] = ()
 
 
 @pytree
@@ -131,7 +163,7 @@ class Model:
         crop: The picture that is cut out for each object.
         placement: Where the starting shape sits in a box.
         uses_boxes: False if the model was built with each whole image as its box.
-        turn_below: A fit with less confidence than this is tried again, mirrored and half-turned.
+        turn_below: A fit with less recognition than this is tried again, mirrored and half-turned.
         symmetric: The object is its own mirror image, so that no fit is mirrored.
         about: How it was built. Fitting does not read it.
         search: Without one, ``placement`` alone gives a start, and only in what it has seen: boxes,

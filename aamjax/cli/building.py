@@ -12,7 +12,7 @@ import aamjax
 from aamjax.checks import same_points
 from aamjax.cli.flags import USUAL_PARTS
 from aamjax.cli.shared import WHOLE_IMAGES, Tally, algorithm_of, start_computing
-from aamjax.errors import InputError, Mistakes
+from aamjax.errors import FailedRun, InputError, Mistakes
 from aamjax.io.annotations import Annotations
 from aamjax.io.datasets import labelled_from, read_examples
 from aamjax.io.files import is_device
@@ -45,10 +45,11 @@ class _Job(NamedTuple):
 def demo(flags: Namespace) -> None:
     check_folder(flags.out)
     start_computing(flags)
-    _, before, after = aamjax.demo(flags.out, count=flags.count, seed=flags.seed, progress=True)
+    model, before, after = aamjax.demo(flags.out, count=flags.count, seed=flags.seed, progress=True)
     print(f"Error from the boxes:     mean {before.mean:.4f}, median {before.median:.4f}")
     print(f"Error after construction: mean {after.mean:.4f}, median {after.median:.4f}")
     print(f"Wrote model.aam, contact_sheet.png and convergence.png in {flags.out}")
+    _conclude(model)
 
 
 def construct(flags: Namespace) -> None:
@@ -72,6 +73,7 @@ def construct(flags: Namespace) -> None:
             aamjax.plots.save(aamjax.plots.contact_sheet([built.mean_image], layers), picture)
             _log.info("Check in %s that the starting shape lies on the object.", picture)
             checkpoint.unlink(missing_ok=True)
+    _conclude(built.model)
 
 
 def train(flags: Namespace) -> None:
@@ -94,6 +96,7 @@ def train(flags: Namespace) -> None:
         )
         if leads():
             _save(model, output)
+            _conclude(model)
 
 
 def _checked_job(flags: Namespace, outputs: Outputs) -> _Job:
@@ -186,6 +189,13 @@ def _recipe(flags: Namespace) -> "aamjax.Recipe":
     if flags.box_deviations:
         recipe = recipe.with_box_deviations(*flags.box_deviations)
     return recipe.with_feature(feature_named(flags.feature)) if flags.feature else recipe
+
+
+def _conclude(model: "aamjax.Model") -> None:
+    assert model.about.verdict is not None
+    if not model.about.verdict.worked:
+        raise FailedRun(f"{model.about.verdict.text}\nIts files are kept, for inspection only.")
+    _log.info("%s", model.about.verdict.text)
 
 
 def _save(model: "aamjax.Model", output: Output) -> None:

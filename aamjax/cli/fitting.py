@@ -67,7 +67,7 @@ def _run(flags: Namespace, job: _Job) -> None:
     for part in _remaining(flags, job, journal, done):
         if leads():
             names = objects.names[done : done + len(part.shapes)]
-            journal.append(tally.counted(part.records(names)), fresh=not done)
+            journal.append(tally.counted(part.records(names)), part.recognition, fresh=not done)
         done += len(part.shapes)
         kept += [part] * bool(flags.history)
     if not leads():
@@ -110,6 +110,10 @@ def _checked_job(flags: Namespace, outputs: Outputs) -> _Job:
     assert model is not None
     if not records:
         _log.info(WHOLE_IMAGES)
+    if model.confidence.calibration is None:
+        _log.warning("An older aamjax built this model, so confidence is too high. Build it again.")
+    elif model.about.verdict and not model.about.verdict.worked:
+        _log.warning("Do not rely on this model. %s", model.about.verdict.text)
 
     names = model.about.point_names
     initial = stacked(in_order(records, names, flags.model)) if flags.initial else None
@@ -136,8 +140,8 @@ def _remaining(flags: Namespace, job: _Job, journal: Journal, done: int) -> Iter
         return iter(())
     if done:
         initial = aamjax.starting_shapes(model, images[: job.tracks], boxes, initial)
-        for row, record in enumerate(journal):
-            if record.confidence >= FOUND:
+        for row, (record, seen) in enumerate(zip(journal, journal.recognitions(), strict=True)):
+            if seen >= FOUND:
                 initial[row % job.tracks] = record.points
     return track_stream(model, images[done :: job.tracks], boxes, initial=initial, **options)
 

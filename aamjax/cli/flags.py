@@ -35,6 +35,7 @@ def parser() -> argparse.ArgumentParser:
     for name, module, add_flags, summary in (
         ("demo", "building", _demo, "Construct a model from generated pictures, and plot it."),
         ("detect", "preparing", _detect, "Find faces or other objects, and write boxes.csv."),
+        ("suggest", "suggesting", _suggest, "Choose the images that are most worth labelling."),
         ("construct", "building", _construct, "Build a model from boxes and example shapes."),
         ("train", "building", _train, "Build the same models from labelled images."),
         ("fit", "fitting", _fit, "Find the landmarks of new images."),
@@ -77,6 +78,18 @@ def _detect(detect: Command) -> None:
     )
     detect.add_argument("--one", action="store_true", help="keep only each image's surest box")
     _overwrite(detect)
+
+
+def _suggest(suggest: Command) -> None:
+    _path(suggest, "--images", "DIR", "the images to choose from", True)
+    suggest.add_argument("--count", type=int, metavar="N", help="how many", required=True)
+    _path(suggest, "--out", "FILE", "write their names here, the most useful first (.csv)", True)
+    _path(suggest, "--model", "MODEL", "prefer the images that this fits worst")
+    _path(suggest, "--labelled", "PATH", "the labels so far, whose images are not chosen")
+    _path(suggest, "--boxes", "FILE", _BOXES)
+    _own_feature(suggest)
+    _reading(suggest)
+    _overwrite(suggest)
 
 
 def _construct(construct: Command) -> None:

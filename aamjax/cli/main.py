@@ -4,11 +4,12 @@ import importlib
 import logging
 import os
 import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 
 from aamjax.cli.flags import parser
-from aamjax.errors import ClusterError, InputError
+from aamjax.errors import ClusterError, FailedRun, InputError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,7 +23,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     log.propagate = False
     try:
-        getattr(commands, flags.command)(flags)
+        # A command gives its verdict last, once its files are written.
+        with warnings.catch_warnings(action="ignore", category=FailedRun):
+            getattr(commands, flags.command)(flags)
+    except FailedRun as verdict:
+        return _failed(flags, str(verdict), 3)
     except (InputError, ClusterError, OSError) as error:
         return _failed(flags, str(error), 1)
     except KeyboardInterrupt:

@@ -94,7 +94,8 @@ def report(flags: Namespace) -> None:
         np.array([getattr(record, field) for record in fitted])
         for field in ("status", "confidence", "mirrored")
     )
-    fits = aamjax.Fits(stacked(fitted), status, confidence, None, mirrored)
+    errors = np.array([x.errors or [np.nan] * len(x.points) for x in fitted])
+    fits = aamjax.Fits(stacked(fitted), status, confidence, None, mirrored, errors)
     names = [objects.record(row).picture for row in range(len(fitted))]
     with outputs.held(), output.writing() as path:
         aamjax.report(

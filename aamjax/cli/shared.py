@@ -46,12 +46,11 @@ class Tally:
 
     def __init__(self) -> None:
         self.statuses: collections.Counter[str] = collections.Counter()
-        self._doubtful = self._mirrored = 0
+        self._mirrored = 0
 
     def count(self, record: Record) -> None:
         """Count one."""
         self.statuses[record.status] += 1
-        self._doubtful += record.status == "ok" and record.confidence < 0.5
         self._mirrored += record.mirrored
 
     def counted(self, records: Iterable[Record]) -> list[Record]:
@@ -66,5 +65,5 @@ class Tally:
         parts = [f"{count} {status}" for status, count in self.statuses.most_common()]
         parts += [f"{self._mirrored} of them mirrored"] * bool(self._mirrored)
         _log.info("Wrote %s: %s.", path, ", ".join(parts))
-        if self._doubtful:
-            _log.info("%d have a confidence under 0.5. aamjax report shows them.", self._doubtful)
+        if self.statuses["doubtful"]:
+            _log.info("A doubtful fit has a confidence under 0.5. aamjax report shows them first.")

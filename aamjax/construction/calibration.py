@@ -1,17 +1,27 @@
-"""Calibrating the confidence on the shapes that a model is built from."""
+"""Calibrating the confidence on the shapes that a model is built from, and on held-out labels."""
 
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from aamjax.construction.population import Population
-from aamjax.fitting.confidence import likeness
-from aamjax.model import ConfidenceModel
+from aamjax.fitting.confidence import POINT_SLOPE, RADIUS, Evidence, likeness, oddness
+from aamjax.model import Calibration, ConfidenceModel
 from aamjax.numerics import each_of
 from aamjax.regression.regressors import moments
+from aamjax.shape.procrustes import robust_mean
 from aamjax.warp.frame import ReferenceFrame
 
+OFFSET, SCATTER, PROFILE = 0.02, 0.18, 1.1
+"""A `Calibration` without labels. These are from ``experiments.confidence``."""
+
 _OBJECTS_FOR_ONE_WAY = 200
+_PRIOR, _DEVIATION = 4, 0.35  # So many labels' worth of belief in this deviation of log errors.
+_FAR = 1.2  # A lost fit counts as no further out than this.
+_LOGISTIC, _MOST_SCATTER = 0.55, 0.5
+_COVERED = 0.9
+_FAILED = 0.15
 
 
 def learn_confidence(
@@ -28,3 +38,38 @@ def learn_confidence(
     scores = samples.total(scores)
     typical = np.array(max(np.median(scores[chosen]), 1e-3), np.float32)
     return ConfidenceModel(replace(frame, triangles=None), template, typical), scores
+
+
+def calibrated(evidence: Evidence, misses: np.ndarray) -> Calibration:
+    """From fits of held-out labels. ``misses`` is (fits, points), in object sizes, or NaN."""
+    plain = uncalibrated(evidence)
+    raised = np.asarray(oddness(plain.usual, evidence.cues))
+    logs = np.log(np.nanmean(misses, 1) + 1e-6) - raised
+    level = robust_mean(logs)
+    variance = (np.sum(np.minimum(abs(logs - level), _FAR) ** 2) + _PRIOR * _DEVIATION**2) / (
+        len(logs) + _PRIOR - 1
+    )
+    ratios = misses / np.exp(level + raised[:, None] + POINT_SLOPE * np.asarray(evidence.strays))
+    # A landmark's own few ratios are mixed with the usual one.
+    usual, counts = np.nanmedian(ratios) + 1e-6, np.sum(~np.isnan(ratios), 0)
+    profile = (np.nansum(np.minimum(ratios, 4 * usual), 0) + _PRIOR * usual) / (counts + _PRIOR)
+    profile *= np.nanquantile(ratios / profile, _COVERED) / RADIUS
+    scatter = min(_LOGISTIC * np.sqrt(variance), _MOST_SCATTER)
+    return _calibration(plain.usual, np.exp(level), 0, scatter, profile)
+
+
+def uncalibrated(evidence: Evidence) -> Calibration:
+    """Without labels, a fit errs as far as its estimates disagree, and by a shared offset."""
+    usual = np.nan_to_num(np.median(evidence.cues, 0))
+    typical = np.exp(usual[0]) if usual[0] else OFFSET
+    profile = np.full(evidence.strays.shape[1], PROFILE)
+    return _calibration(usual, typical, OFFSET, SCATTER, profile)
+
+
+def condemned(calibration: Calibration) -> Calibration:
+    """For a run that has failed. Its fits may agree with each other, and all be wrong."""
+    return replace(calibration, offset=np.array(_FAILED, np.float32))
+
+
+def _calibration(*parts: ArrayLike) -> Calibration:
+    return Calibration(*(np.asarray(part, np.float32) for part in parts))

@@ -55,6 +55,19 @@ def snapped(mean: np.ndarray, chosen: np.ndarray, fields: np.ndarray) -> np.ndar
     return offsets(_minimum(loss))
 
 
+def support(mean: np.ndarray, chosen: np.ndarray, fields: np.ndarray) -> float:
+    """By how many deviations the edges under the landmarks exceed those around them.
+
+    It is near 0 for shapes of another object. Edges count in any direction, or along the
+    landmarks' curves if that gives more. The arguments are as for `snapped`.
+    """
+    along = np.einsum("cyxp,pc->pyx", fields, _point_weights(mean)[chosen])
+    maps = gaussian_filter([along, fields[2].transpose(2, 0, 1)], (0, 0, 1.5, 1.5), mode="nearest")
+    maps -= maps.mean((2, 3), keepdims=True)
+    middle = maps.shape[-1] // 2
+    return float(np.max(maps[..., middle, middle].mean(1) / (maps.std((1, 2, 3)) + 1e-9)))
+
+
 def match_edges(mean: np.ndarray, field: np.ndarray, tight: np.ndarray) -> Match:
     """The size and position at which a shape's points lie best along a picture's edges.
 

@@ -10,7 +10,7 @@ from aamjax.construction.levels import learn_level
 from aamjax.construction.plans import CascadePlan
 from aamjax.construction.selection import implausibility, lowest
 from aamjax.construction.state import Context, Guesses, State
-from aamjax.fitting.confidence import confidence, doubt
+from aamjax.fitting.confidence import Evidence, evidence_of
 from aamjax.model import ConfidenceModel, Level
 from aamjax.numerics import by_rows
 from aamjax.regression.cascade import Regressions
@@ -38,11 +38,12 @@ def final_models(
 
 def final_confidence(
     context: Context, state: State, weights: np.ndarray
-) -> tuple[ConfidenceModel, np.ndarray]:
-    """The confidence model, and the found shapes' confidences."""
-    population, recipe, against = context.population, context.recipe, None
+) -> tuple[ConfidenceModel, Evidence]:
+    """The confidence model, as yet without its calibration, and the found shapes' evidence."""
+    population, recipe, others = context.population, context.recipe, None
     frame = population.frame((recipe.cascade.blocks or recipe.levels)[-1].view)
     judge, likeness = learn_confidence(population, frame, state.shapes, weights > 0)
-    if any(done.kind == "discriminative" for done in state.rounds):
-        against = by_rows(doubt, population.shape_model, state.unsearched, state.shapes)
-    return judge, np.asarray(confidence(judge, likeness, against))
+    if state.was_regressed:
+        others = np.stack([state.unsearched, state.regressed], 1)
+    alike = likeness / judge.typical
+    return judge, by_rows(evidence_of, population.shape_model, state.shapes, alike, others)

@@ -1,6 +1,5 @@
 """Where example shapes belong in the boxes, when only the images' edges can say."""
 
-import logging
 from collections.abc import Sequence
 
 import jax
@@ -14,7 +13,6 @@ from aamjax.construction.state import State
 from aamjax.placement import FLIPS, Crop, Placement, is_flat, place, to_crop, to_image
 from aamjax.shape.procrustes import modes_about, size, to_points
 
-_log = logging.getLogger("aamjax")
 _UNSURE = 0.85
 
 
@@ -31,11 +29,12 @@ def on_edges(
     rows: np.ndarray,
     viewer: Viewer,
     seed: int,
-) -> tuple[np.ndarray, int]:
+) -> tuple[np.ndarray, int, bool]:
     """Congeal the contents of these rows' boxes, and lay the best of some shapes on their edges.
 
-    The result is that shape, moved, and its index. All shapes are about a box's middle, in its
-    sizes. A ``flipped`` one must fit clearly better. ``moves`` are from `agreement.agreed`.
+    The result is that shape, moved; its index; and whether another place would do as well. All
+    shapes are about a box's middle, in its sizes. A ``flipped`` one must fit clearly better.
+    ``moves`` are from `agreement.agreed`.
     """
     sides = np.clip(np.median(boxes[rows, 2:] - boxes[rows, :2], 0), 1e-6, None)
     corners = FLIPS / 2 * np.clip(sides / sides.mean(), 0.3, 1.7)
@@ -45,7 +44,7 @@ def on_edges(
     crops = viewer.cut(crop, rows, transforms)
     usable = ~is_flat(crops)
     if len({crop.tobytes() for crop in crops[usable]}) < 2:  # Each fold needs a picture of its own.
-        return usual[0] - (usual[0].min(0) + usual[0].max(0)) / 2, 0
+        return usual[0] - (usual[0].min(0) + usual[0].max(0)) / 2, 0, True
     rows, transforms = rows[usable], transforms[usable]
     starts, model = to_crop(transforms, starts[usable]), modes_about(corners, corners[None])
     labelled, held = np.zeros(len(rows), bool), viewer.hold(crops[usable])
@@ -60,9 +59,4 @@ def on_edges(
     ]
     credits = [1.0] * len(usual) + [_UNSURE**2] * len(flipped)
     best = matches[index := int(np.argmax(np.multiply([x.score for x in matches], credits)))]
-    if best.rival > _UNSURE * best.score:
-        _log.warning(
-            "The shape matches the images' edges in no one place, so its placement is a guess. "
-            "Check it; and give --labelled, --placement, or a boxes.csv beside the shapes."
-        )
-    return (best.shape - middle) / crop.resolution, index
+    return (best.shape - middle) / crop.resolution, index, bool(best.rival > _UNSURE * best.score)

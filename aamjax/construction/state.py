@@ -51,6 +51,11 @@ class State(NamedTuple):
         return State(shapes, shapes, shapes, np.zeros(len(shapes), np.float32), ~labelled, {})
 
     @property
+    def was_regressed(self) -> bool:
+        """Whether any cascade or maps have been run."""
+        return any(done.kind == "discriminative" for done in self.rounds)
+
+    @property
     def disagreement(self) -> float:
         """The mean distance between the shapes and those of the latest cascade."""
         return float(np.linalg.norm(self.shapes - self.regressed, axis=-1)[self.trusted].mean())

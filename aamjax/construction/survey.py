@@ -36,6 +36,7 @@ from aamjax.shape.procrustes import (
 from aamjax.shape.symmetry import Symmetry, find_symmetry, mirrored
 
 _ESTIMATED = "estimated from the images' edges"
+_GUESSED = "a guess, since the shape matches the images' edges in no one place"
 
 _log = logging.getLogger("aamjax")
 _SAMPLE = 300
@@ -76,7 +77,7 @@ class Survey(NamedTuple):
         symmetric: Whether the object is its own mirror image.
         symmetry: That symmetry, if mirror images are to be learned from.
         placement: Where the mean shape sits in a box.
-        origin: Whether that was given, learned or estimated.
+        origin: Whether that was given, learned, estimated or guessed.
         starts: The mean shape in each object's pose, as far as that is known.
         shapes: Its label; or else the best guess at its shape.
         guessed: As in `Population`.
@@ -95,6 +96,11 @@ class Survey(NamedTuple):
     guessed: Guessed
     maps: ResponsePlan | None = None
     framing: Framing | None = None
+
+    @property
+    def unsure(self) -> bool:
+        """Whether the placement is a guess."""
+        return self.origin == _GUESSED
 
 
 def survey(known: Supervision, viewer: Viewer, recipe: Recipe, seed: int) -> Survey:
@@ -136,7 +142,13 @@ def survey(known: Supervision, viewer: Viewer, recipe: Recipe, seed: int) -> Sur
     shapes = starts.copy()
     shapes[known.rows] = labels
     guessed: Guessed = (
-        "" if len(labels) else "pose" if origin == _ESTIMATED else "shift" if rough else ""
+        ""
+        if len(labels)
+        else "pose"
+        if origin in (_ESTIMATED, _GUESSED)
+        else "shift"
+        if rough
+        else ""
     )
     return Survey(
         shape_model, examples, symmetric, symmetry, placement, origin, starts, shapes, guessed
@@ -179,13 +191,13 @@ def _posed(
         squares = (middles + diagonals * np.array([[-0.5], [0.5]])).reshape(-1, 4)
         turned = to_points(to_complex(mean) * _ANGLES[:, None]) / np.hypot(*np.ptp(mean, axis=0))
         others = [] if symmetry else turned * FLIPS[1]
-        shape, _ = on_edges(turned, others, squares, moves, some_of(free), viewer, seed)  # type: ignore[arg-type]
+        shape, _, unsure = on_edges(turned, others, squares, moves, some_of(free), viewer, seed)  # type: ignore[arg-type]
         starts = overlaid(mean, to_image(moves, middles + diagonals * shape))
-        return mean, placement or Placement(), _ESTIMATED, starts
+        return mean, placement or Placement(), _GUESSED if unsure else _ESTIMATED, starts
     ways, way = [0, *other_ways(bool(symmetry))], 0
     if placement is None or (moves[:, [0, 1], [0, 1]] < 0).any():
         others = [mean * FLIPS[x] for x in ways[1:]]
-        shape, index = on_edges([mean], others, boxes, moves, some_of(boxed), viewer, seed)
+        shape, index, unsure = on_edges([mean], others, boxes, moves, some_of(boxed), viewer, seed)
         way = ways[index]
     if placement is None:
         if way:
@@ -193,7 +205,7 @@ def _posed(
             mean, way = mean * FLIPS[way], 0
         placed = (middles + sides[:, None, None] * shape)[boxed]
         placement = learn_placement(mean, placed, boxes[boxed])
-        origin = _ESTIMATED
+        origin = _GUESSED if unsure else _ESTIMATED
     starts = place(mean, placement, boxes)
     starts[free] = to_image(
         moves[free], flipped(starts[free], boxes[free], np.full(len(free), way))

@@ -1,68 +1,82 @@
-"""Cross-validation on the labelled images, so that a user knows whether the results are usable."""
+"""Models that have not seen some of the labels, by which those are cross-validated."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from jax import Array
 
+from aamjax.construction.calibration import learn_confidence
+from aamjax.construction.finishing import Seen, with_search
 from aamjax.construction.loop import context_of
-from aamjax.construction.maps import learn_responses
 from aamjax.construction.models import final_models
+from aamjax.construction.recipe import Recipe
 from aamjax.construction.state import Context, State
 from aamjax.construction.survey import Survey, model_of
-from aamjax.fitting.fitter import Fitter, fit_crop, make_fitter
-from aamjax.model import Model, Search
-from aamjax.warp.sampling import Pyramid
+from aamjax.model import Model
 
 _FEWEST = 3
 _HELD_OUT = 100
-_SAMPLES = 5000
+_SAMPLES, _VIEWS = 5000, 480
 _IMAGES = 500
 
 
-def cross_validated(
+def held_out(context: Context, subjects: np.ndarray) -> list[np.ndarray]:
+    """Masks of the labelled objects to hold out in turn. With many labels, only some are.
+
+    ``subjects`` has a number for each labelled object, and those that share one stay together.
+    """
+    population, count = context.population, context.recipe.folds
+    rows = np.flatnonzero(population.labelled)
+    if not count or len(np.unique(population.crops.identities[rows])) < _FEWEST:
+        return []
+    rng = np.random.default_rng([context.seed, 0, 1])
+    sizes, folds = np.bincount(subjects), np.full(len(population), -1)
+    filled = np.zeros(max(count, len(rows) // _HELD_OUT), int)
+    fold_of = np.zeros_like(sizes)
+    for subject in np.argsort(rng.random(len(sizes)) - sizes):  # The largest first, to balance.
+        fold_of[subject] = filled.argmin()
+        filled[fold_of[subject]] += sizes[subject]
+    folds[rows] = fold_of[subjects]
+    needed = min(np.count_nonzero(filled), math.ceil(_HELD_OUT / filled[0]))
+    return [folds == fold for fold in range(needed)]
+
+
+def models_without(
+    folds: list[np.ndarray],
     context: Context,
     state: State,
     weights: np.ndarray,
     model: Model,
     surveyed: Survey,
+    seen: Seen,
     example_of: np.ndarray,
-    progress: Callable[[float], object],
-) -> np.ndarray:
-    """Each labelled object's fit by final models that are built without it; NaN for the others.
+) -> Iterator[Model]:
+    """For each fold, a smaller model whose shape model and final parts are learned without it.
 
-    The shape model is learned again without it too. The models are smaller than the real ones, and
-    with many labels only some are held out. ``example_of`` is each object's row of the examples.
+    ``example_of`` is each object's row of the examples. Beside a cascade, the search is kept.
     """
-    population, recipe = context.population, context.recipe
-    fits, labelled = np.full_like(state.shapes, np.nan), population.labelled
-    if not recipe.folds or len(set(population.crops.identities[labelled].tolist())) < _FEWEST:
-        return fits
-    rng = np.random.default_rng([context.seed, 0, 1])
-    folds = population.folds(labelled, max(recipe.folds, labelled.sum() // _HELD_OUT), rng)
-    cascade = replace(recipe.cascade, samples=min(recipe.cascade.samples, _SAMPLES))
-    order = rng.random(len(population)) - labelled
-    needed = min(folds.max() + 1, math.ceil(_HELD_OUT / np.count_nonzero(folds == 0)))
-    for held in (folds == fold for fold in range(needed)):
+    population, recipe = context.population, _smaller(context.recipe)
+    order = np.random.default_rng([context.seed, 0, 2]).random(len(population))
+    for held in folds:
         examples = np.delete(surveyed.examples, example_of[held], 0)
         modes = model_of(examples, np.asarray(model.mean_shape), surveyed.symmetry, recipe)
         rest = replace(population, shape_model=replace(modes, mean=model.mean_shape))
-        kept = weights * ~held
-        kept[np.argsort(np.where(kept > 0, order, np.inf))[_IMAGES:]] = 0
-        regressions, levels, _ = final_models(
-            context_of(rest, recipe, context.seed), state, kept, cascade
+        kept, own = weights * ~held, context_of(rest, recipe, context.seed)
+        kept[np.argsort(np.where(kept > 0, order - population.labelled, np.inf))[_IMAGES:]] = 0
+        cascade, levels, _ = final_models(own, state, kept, recipe.cascade)
+        judge, _ = learn_confidence(rest, model.confidence.frame, state.shapes, kept > 0)
+        smaller = replace(model, cascade=cascade, levels=levels, confidence=judge)
+        yield (
+            with_search(smaller, own, state, kept, seen)
+            if recipe.search and not cascade
+            else smaller
         )
-        search: Search | None = None
-        if model.search and recipe.search and not regressions:
-            maps = learn_responses(rest, recipe.search.maps, state.shapes, kept, rng)
-            search = replace(model.search, maps=maps)
-        fitter = make_fitter(replace(model, cascade=regressions, levels=levels, search=search))
-        fits[held] = population.crops.map(_fitted, (fitter,), population.starts, held)
-        progress(1 / needed)
-    return fits
 
 
-def _fitted(fitter: Fitter, pyramid: Pyramid, start: Array) -> Array:
-    return fit_crop(fitter, pyramid, start).shape
+def _smaller(recipe: Recipe) -> Recipe:
+    cascade = replace(recipe.cascade, samples=min(recipe.cascade.samples, _SAMPLES))
+    if search := recipe.search:
+        views, found = (min(x, _VIEWS) for x in (search.maps.views, search.maps.found_views))
+        search = replace(search, maps=replace(search.maps, views=views, found_views=found))
+    return replace(recipe, cascade=cascade, search=search)

@@ -1,14 +1,53 @@
-"""How likely a fit is to be right: within 0.05 of the object's size of the truth."""
+"""How wrong a fit may be: the evidence that it leaves, and what a `Calibration` makes of that."""
+
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from aamjax.model import ConfidenceModel
+from aamjax.model import Calibration, ConfidenceModel
 from aamjax.numerics import Tensor, inner, stack
 from aamjax.shape.model import ShapeModel, decompose
 
+RIGHT = 0.05
+"""A fit is right if its error is under this share of the object's size."""
+RADIUS = 2.0
+"""Nine in ten true points lie within so many expected errors of their landmarks."""
+
+CUES = ("disagreement", "likeness", "deformation", "response")
+SLOPES = np.array([0.38, -1.03, 0.10, -0.39], np.float32)
+"""Of the log error on the `CUES`. These and `POINT_SLOPE` are from ``experiments.confidence``."""
+POINT_SLOPE = 0.4
+"""Of a landmark's log error on its own log disagreement, within a fit."""
+
 _MODES = 20
+_AGREED = 0.003  # Estimates that lie closer than this, in object sizes, say nothing more.
+_LOST = 0.3  # The error of a fit that is not of the object at all.
+_TAILS = 3.0
+
+
+class Evidence(NamedTuple):
+    """What a fit says of itself.
+
+    Attributes:
+        recognition: From 0 to 1: how much it is like the model's other fits, right or wrong. Fits
+            are tried again, and tracks are lost, by this.
+        cues: The `CUES`. One that this kind of fit cannot give is NaN.
+        strays: Each landmark's log disagreement, less their mean.
+    """
+
+    recognition: Array
+    cues: Array
+    strays: Array
+
+
+class Rating(NamedTuple):
+    """The chance that a fit is `RIGHT`, and each landmark's expected error in object sizes."""
+
+    confidence: Array
+    errors: Array
 
 
 def likeness(judge: ConfidenceModel, features: Tensor) -> Array:
@@ -22,23 +61,43 @@ def likeness(judge: ConfidenceModel, features: Tensor) -> Array:
     return overlap / (jnp.sqrt(spread) + 1e-6 * count)
 
 
-def doubt(shape_model: ShapeModel, regressed: Tensor, fitted: Tensor) -> Array:
-    """What speaks against a fit besides its looks, in log odds.
+def evidence_of(
+    model: ShapeModel,
+    shape: Tensor,
+    alike: Tensor,
+    others: Tensor | None = None,
+    response: Tensor | float = np.nan,
+) -> Evidence:
+    """For a shape whose `likeness` is ``alike`` times a good fit's.
 
-    That is how far it is from one run of the cascade from the box, and how unusual its shape is.
+    ``others`` are estimates of it that were made in other ways, the plainest first.
     """
-    distance = jnp.mean(jnp.sqrt(jnp.sum((regressed - fitted) ** 2, -1) + 1e-12))
-    gap = distance / jnp.mean(jnp.ptp(fitted, axis=0))
-    squares = (decompose(shape_model, fitted).weights ** 2 / shape_model.variances)[:_MODES]
-    deformation = jnp.sum(squares) / max(len(squares), 1)
-    return 1.4 * jnp.log((gap + 0.005) / 0.025) + 1.2 * jnp.log(deformation + 0.1)
+    alike, unit = jnp.minimum(alike, 1.1), jnp.mean(jnp.ptp(shape, axis=0))
+    squares = (decompose(model, shape).weights ** 2 / model.variances)[:_MODES]
+    deformation = jnp.log(jnp.sum(squares) / max(len(squares), 1) + 0.1)
+    odds, disagreement, strays = 4.9 + 12 * (alike - 1), jnp.array(jnp.nan), jnp.zeros(len(shape))
+    if others is not None:
+        gaps = jnp.sqrt(jnp.sum((others - shape) ** 2, -1) + 1e-12) / unit
+        doubt = 1.4 * jnp.log((gaps[0].mean() + 0.005) / 0.025) + 1.2 * deformation
+        odds, strays = 4.1 + 9.1 * (alike - 1) - doubt, jnp.log(gaps.mean(0) + _AGREED)
+        disagreement = jnp.log(gaps.mean() + _AGREED)
+    cues = jnp.array([disagreement, alike, deformation, jnp.log(response + 1e-3)])
+    return Evidence(jax.nn.sigmoid(odds), cues, strays - strays.mean())
 
 
-@jax.jit
-def confidence(judge: ConfidenceModel, likeness: Tensor, doubt: Tensor | None = None) -> Array:
-    """A logistic function of the likeness, relative to a good fit's, and of any `doubt`.
+def rated(calibration: Calibration | None, evidence: Evidence) -> Rating:
+    """A model without a calibration has only its recognition to give."""
+    if calibration is None:
+        return Rating(evidence.recognition, jnp.nan * evidence.strays)
+    own = calibration.typical * jnp.exp(oddness(calibration.usual, evidence.cues))
+    unseen = jnp.hypot(calibration.offset, _LOST * (1 - evidence.recognition) ** 3)
+    deviations = jnp.log(RIGHT / jnp.hypot(own, unseen)) / calibration.scatter
+    each = own * calibration.profile * jnp.exp(POINT_SLOPE * evidence.strays)
+    return Rating(
+        jax.nn.sigmoid(_TAILS * jnp.arcsinh(deviations / _TAILS)), jnp.hypot(each, unseen)
+    )
 
-    docs/accuracy.md says how the coefficients were found, and how well they hold.
-    """
-    relative = jnp.minimum(likeness / judge.typical, 1.1) - 1
-    return jax.nn.sigmoid(4.9 + 12 * relative if doubt is None else 4.1 + 9.1 * relative - doubt)
+
+def oddness(usual: Tensor, cues: Tensor) -> Array:
+    """By how much a fit's cues raise its log error."""
+    return jnp.nansum((cues - usual) * SLOPES, -1)

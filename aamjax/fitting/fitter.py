@@ -11,8 +11,8 @@ from jax import Array
 from aamjax.errors import InputError
 from aamjax.fitting import lucas_kanade
 from aamjax.fitting.algorithm import Algorithm
-from aamjax.fitting.confidence import confidence, doubt, likeness
-from aamjax.fitting.local_model import fit_responses
+from aamjax.fitting.confidence import Evidence, evidence_of, likeness, rated
+from aamjax.fitting.local_model import averaged, fit_views
 from aamjax.fitting.lucas_kanade import History
 from aamjax.fitting.problem import Problem, about, prepare
 from aamjax.fitting.search import search
@@ -21,6 +21,7 @@ from aamjax.numerics import Tensor, pytree, real, static
 from aamjax.regression.cascade import Regressions, regress
 from aamjax.regression.framing import Framing, framed
 from aamjax.regression.responses import ResponseMaps
+from aamjax.shape.model import ShapeModel
 from aamjax.warp.sampling import Image, build_pyramid
 from aamjax.warp.warping import warped_features
 
@@ -41,18 +42,24 @@ class Fitter:
     framing: Framing | None
     problems: tuple[Problem, ...]
     confidence: ConfidenceModel
+    shape_model: ShapeModel
     iterations: int | None = static()
     history: bool = static()
 
 
 class Fit(NamedTuple):
-    """A fit in its crop's coordinates, with the last generative level's ``state``, if any."""
+    """A fit in its crop's coordinates, with the last generative level's ``state``, if any.
+
+    ``errors`` are the landmarks' expected ones, in object sizes.
+    """
 
     shape: Array
     diverged: Array
     confidence: Array
     history: History | None
     state: lucas_kanade.State | None
+    errors: Array
+    evidence: Evidence
 
 
 def make_fitter(
@@ -78,7 +85,13 @@ def make_fitter(
     problems = tuple(prepare(level, algorithm) for level in levels)
     framing = model.search.framing if model.search else None
     parts = real((cascade, maps, framing))
-    return Fitter(*parts, problems, real(model.confidence), iterations, history)
+    return Fitter(
+        *parts,
+        problems,
+        *real((model.confidence, model.levels[-1].shape_model)),
+        iterations,
+        history,
+    )
 
 
 def fit_crop(
@@ -92,27 +105,28 @@ def fit_crop(
     ``window`` says which part of the crop lies in the picture: see `warp.Pyramid`.
     """
     judge, pyramid, shape = fitter.confidence, build_pyramid(crop, window), real(jnp.asarray(start))
+    features = others = state = None
+    response: Array | float = jnp.nan
     if fitter.cascade and not fitter.problems:
         shape, features = regress(fitter.cascade, pyramid, shape)
-        score = confidence(judge, likeness(judge, features))
-        return Fit(shape, jnp.array(False), score, None, None)
-    regressed = state = against = None
-    if fitter.cascade:
-        shape, regressed = search(fitter.cascade, judge, pyramid, shape)
+    elif fitter.cascade:
+        shape, others = search(fitter.cascade, judge, pyramid, shape)
     elif fitter.maps:
-        shape = fit_responses(fitter.maps, pyramid, shape).shape
+        shape, response = averaged(views := fit_views(fitter.maps, pyramid, shape))
         if fitter.framing and pyramid.window is not None:
             shape = framed(fitter.framing, shape, pyramid.window)
-        regressed = shape
-    diverged, histories = jnp.array(False), []
+        others = jnp.concatenate([shape[None], views.shape]) if fitter.problems else None
+    located, diverged, histories = shape, jnp.array(False), []
     for problem in fitter.problems:
-        problem = about(problem, regressed) if fitter.maps else problem  # type: ignore[arg-type]
+        problem = about(problem, located) if fitter.maps else problem
         state, (shapes, costs) = lucas_kanade.fit(problem, pyramid, shape, fitter.iterations)
         blend, diverged = problem.level.blend, diverged | state.diverged
         histories.append(History(shape + blend * (shapes - shape), costs))
         shape = shape + blend * (state.shape - shape)
-    if regressed is not None and fitter.problems:
-        against = doubt(fitter.problems[-1].level.shape_model, regressed, shape)
     history = jax.tree.map(lambda *x: jnp.concatenate(x), *histories) if fitter.history else None
-    alike = likeness(judge, warped_features(judge.frame, pyramid, shape))
-    return Fit(shape, diverged, confidence(judge, alike, against), history, state)
+    if features is None:
+        features = warped_features(judge.frame, pyramid, shape)
+    alike = likeness(judge, features) / judge.typical
+    evidence = evidence_of(fitter.shape_model, shape, alike, others, response)
+    confidence, errors = rated(judge.calibration, evidence)
+    return Fit(shape, diverged, confidence, history, state, errors, evidence)

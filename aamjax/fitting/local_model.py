@@ -38,14 +38,25 @@ def fit_responses(
 
     Only the pose of ``shape`` is used, so a landmark may end anywhere in the view.
     """
+    return averaged(fit_views(maps, image, shape, passes))
+
+
+def averaged(views: Located) -> Located:
+    """The one result of `fit_views`."""
+    return jax.tree.map(lambda leaf: jnp.mean(leaf[min(len(leaf) - 1, 1) :], 0), views)
+
+
+def fit_views(
+    maps: ResponseMaps, image: Image, shape: Tensor, passes: int = len(_SHIFTS)
+) -> Located:
+    """Each of the views of `fit_responses`."""
     pyramid = build_pyramid(image)
 
     def again(last: Array, shift: Array) -> tuple[Array, Located]:
         found = _fit_view(maps, pyramid, last, shift)
         return found.shape, found
 
-    _, each = lax.scan(again, real(jnp.asarray(shape)), jnp.asarray(_SHIFTS[:passes], float))
-    return jax.tree.map(lambda leaf: jnp.mean(leaf[min(passes - 1, 1) :], 0), each)
+    return lax.scan(again, real(jnp.asarray(shape)), jnp.asarray(_SHIFTS[:passes], float))[1]
 
 
 @one_by_one

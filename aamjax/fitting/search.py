@@ -32,7 +32,7 @@ def search(
     """Keep the result that looks most like the object, and run again from its pose.
 
     One cascade trained on such wide starts would be less exact on ordinary boxes. The result
-    comes with that of the first run, from the start itself.
+    comes with that of every run. The first is from the start itself.
     """
     rigid = cascade[0].shape_model.truncated(0)
 
@@ -49,4 +49,4 @@ def search(
     changes = jnp.pad(_STARTS, ((0, _RESTARTS), (0, 1)))
     steps = changes, jnp.arange(len(changes)) >= len(_STARTS)
     (shape, _), runs = lax.scan(attempt, (jnp.asarray(start, float), jnp.array(-jnp.inf)), steps)
-    return shape, runs[0]
+    return shape, runs

@@ -9,7 +9,7 @@ from typing import Any
 from aamjax.io.records import Record
 from aamjax.status import FAILED, FITTED
 
-_OPTIONAL = "status mirrored id scale box category point_names extra notes native"
+_OPTIONAL = "status mirrored id scale box category point_names extra notes native errors"
 
 
 @dataclass(eq=False)

@@ -12,7 +12,7 @@ import numpy as np
 
 from aamjax.io.files import disk_space_for, is_device, open_text
 from aamjax.io.formats import landmark_csv
-from aamjax.io.records import Record
+from aamjax.io.records import Record, as_errors
 from aamjax.io.tables import write_rows
 
 _log = logging.getLogger("aamjax")
@@ -24,21 +24,28 @@ class Journal:
     def __init__(self, out: Path, key: str, points: int) -> None:
         out = Path(tempfile.gettempdir(), out.name) if is_device(out) else out.resolve()
         self.path = out.with_name(f"{out.name}.{key}.partial.csv")
-        self._layout = landmark_csv.Layout((points, 2), ("status", "mirrored"))
+        self._layout = landmark_csv.Layout((points, 2), ("status", "mirrored", "errors"))
         self._pattern = f"{glob.escape(out.name)}.{'[0-9a-f]' * len(key)}.partial.csv"
 
     def __iter__(self) -> Iterator[Record]:
+        points = self._layout.shape[0]
         with open_text(self.path, "r") as file:
             next(rows := csv.reader(file))
-            for name, status, confidence, *values, mirrored in rows:
-                points = np.array(values if values[0] else [np.nan] * len(values), float)
+            for name, status, confidence, *cells, _ in rows:
+                values, (mirrored, *errors) = cells[: 2 * points], cells[2 * points :]
                 yield Record(
                     name,
-                    points.reshape(self._layout.shape),
+                    np.array([x or "nan" for x in values], float).reshape(points, 2),
                     status=status,
                     confidence=float(confidence),
                     mirrored=mirrored == "1",
+                    errors=as_errors([x or "nan" for x in errors]),
                 )
+
+    def recognitions(self) -> list[float]:
+        """Each row's, from which a track goes on."""
+        with open_text(self.path, "r") as file:
+            return [float(row["recognition"]) for row in csv.DictReader(file)]
 
     def resume(self, multiple: int = 1) -> int:
         """Cut the file back to a multiple of so many whole rows, and count them."""
@@ -56,12 +63,13 @@ class Journal:
                     return count
         return 0
 
-    def append(self, records: Iterable[Record], fresh: bool) -> None:
+    def append(self, records: Iterable[Record], recognitions: np.ndarray, fresh: bool) -> None:
         """Add rows, to a file that is begun anew if ``fresh``."""
         if fresh:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._write("w", [landmark_csv.header(self._layout)])
-        self._write("a", (landmark_csv.cells(record, self._layout) for record in records))
+            self._write("w", [[*landmark_csv.header(self._layout), "recognition"]])
+        pairs = zip(records, recognitions.tolist(), strict=True)
+        self._write("a", ([*landmark_csv.cells(x, self._layout), f"{y:.6f}"] for x, y in pairs))
 
     def remove(self) -> None:
         """Delete the file, and those that other jobs left for the same output."""

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from aamjax.checks import MAX_POINTS
+from aamjax.fitting.confidence import CUES
 from aamjax.fitting.fitter import MAX_ITERATIONS
 from aamjax.fitting.local_model import fit_responses
 from aamjax.model import Model
@@ -38,6 +39,10 @@ def check_model(model: Any) -> None:
     _require(np.isfinite([*model.placement, model.turn_below]).all())
     _require(len(model.about.point_names) in (0, points))
     _require(model.confidence.template.shape == (_features(model.confidence.frame, model),))
+    if known := model.confidence.calibration:
+        _require(known.usual.shape == (len(CUES),) and known.profile.shape == (points,))
+        _require(known.typical.shape == known.offset.shape == known.scatter.shape == ())
+        _require(known.scatter > 0)
     if model.search is not None:
         _check_locator(model.search.locator, points)
         _check_maps(model.search.maps, points)

@@ -8,7 +8,7 @@ import numpy as np
 
 from aamjax import features
 from aamjax.appearance import AppearanceModel
-from aamjax.model import About, ConfidenceModel, Level, Model, Round, Search
+from aamjax.model import About, Calibration, ConfidenceModel, Level, Model, Round, Search, Verdict
 from aamjax.placement import Crop, Placement
 from aamjax.regression.cascade import Regressions
 from aamjax.regression.framing import Framing
@@ -47,13 +47,15 @@ KINDS = {
     "about": Kind(
         About,
         "recipe seed version objects labelled examples placement point_names rounds point_errors "
-        "error",
+        "error verdict suspects",
     ),
+    "verdict": Kind(Verdict, "worked text"),
     "round": Kind(Round, "kind cost movement"),
     "level": Kind(
         Level, "frame shape_model appearance prior_weight iterations after_cascade blend"
     ),
-    "reference": Kind(ConfidenceModel, "frame template typical"),
+    "reference": Kind(ConfidenceModel, "frame template typical calibration"),
+    "calibration": Kind(Calibration, "usual typical offset scatter profile"),
     "regressions": Kind(Regressions, "frame shape_model regressors means"),
     "locator": Kind(Locator, "shapes filters biases sizes resolution feature"),
     "search": Kind(Search, "locator maps always framing"),

@@ -45,7 +45,7 @@ def verified(record: Record) -> Record:
         return record
     if not record.placed or checksum(record.points) in checksums_in(record.checksum):
         return record._replace(status=record.status or "ok")
-    return record._replace(status="labelled", confidence=1.0, checksum="")
+    return record._replace(status="labelled", confidence=1.0, checksum="", errors=())
 
 
 def stamp(record: Record) -> str:

@@ -40,6 +40,7 @@ class Record(NamedTuple):
         native: What only its own format has room for, such as COCO's IDs.
         checksum: Of a fit as aamjax wrote it, by which an edit is recognised.
         image: The image's file, once it has been found.
+        errors: As in `aamjax.Fits`, or none.
     """
 
     name: str
@@ -62,6 +63,7 @@ class Record(NamedTuple):
     native: Any = None
     checksum: str = ""
     image: Path | None = None
+    errors: tuple[float, ...] = ()
 
     @property
     def picture(self) -> str:
@@ -119,6 +121,24 @@ def as_points(rows: object, where: str, likelihoods: Any = None) -> np.ndarray:
         missing |= np.asarray(likelihoods, float) < _UNLIKELY
     points[missing] = np.nan
     return points
+
+
+def as_errors(values: Any) -> tuple[float, ...]:
+    """Expected errors to three digits; or none, unless each is a positive number."""
+    errors = np.asarray(values, float).ravel().tolist()
+    return tuple(float(f"{x:.3g}") for x in errors) if all(0 < x < 1e12 for x in errors) else ()
+
+
+def likelihoods(record: Record) -> list[float]:
+    """Each landmark's chance of lying within 0.05 of the object's size, by its expected error.
+
+    Errors are taken as log-logistic. None is given as less than what would be read as missing.
+    """
+    if not (record.errors and record.placed):
+        return []
+    reach = 0.05 * (np.nanmax(record.points, 0) - np.nanmin(record.points, 0)).mean()
+    odds = 9 * (reach / (2 * np.array(record.errors))) ** 2.6
+    return np.maximum(odds / (1 + odds), _UNLIKELY).round(4).tolist()
 
 
 def as_box(left: float, top: float, right: float, bottom: float, where: str) -> tuple[float, ...]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from aamjax import __version__
@@ -16,15 +17,15 @@ from aamjax.construction.recipe import Recipe
 from aamjax.construction.sizing import sized_for
 from aamjax.construction.state import Context, Observer, State
 from aamjax.construction.survey import Supervision, Survey
-from aamjax.construction.validation import cross_validated
 from aamjax.errors import InputError
 from aamjax.io.checkpoint import Checkpoint
 from aamjax.io.crops import store_crops
 from aamjax.io.fingerprint import fingerprint
-from aamjax.metrics import point_errors
-from aamjax.model import About, Model
+from aamjax.model import About, Model, Verdict
 from aamjax.numerics import by_rows
 from aamjax.pipeline.crop_set import CropSet, as_grey
+from aamjax.pipeline.judging import Run, judged_model, rated_as_found
+from aamjax.pipeline.labels import LabelCheck
 from aamjax.pipeline.objects import Fits, judged
 from aamjax.placement import Crop, to_crop, to_image, windows_of
 from aamjax.regression.framing import framed
@@ -52,6 +53,12 @@ class Construction(NamedTuple):
     mean_image: np.ndarray
     start: np.ndarray
 
+    @property
+    def verdict(self) -> Verdict:
+        """Whether the run ``worked``, and a ``text`` that says how well, or why not."""
+        assert self.model.about.verdict is not None
+        return self.model.about.verdict
+
 
 class Job(NamedTuple):
     """The arguments of `construct`, checked. Its fits are those of the first ``given`` objects."""
@@ -66,6 +73,7 @@ class Job(NamedTuple):
     progress: bool
     channels: int | None = None
     """If the images are kept as floats, how many they have."""
+    check: LabelCheck = LabelCheck("", {}, np.zeros(0, int))
 
 
 class _Cut(NamedTuple):
@@ -100,9 +108,9 @@ def build(job: Job, surveyed: Survey, viewer: Viewer) -> Construction:
     with progress_bar("Building", 1.000001, job.progress) as bar:
         context = replace(context, advance=(progress := loop.Progress(context, bar.update)))
         state = _found(job, context, first, progress)
-        weights, sure = final_weights(context, state), np.zeros(len(shapes))
+        weights = final_weights(context, state)
         cascade, levels, guesses = final_models(context, state, weights, recipe.cascade)
-        judge, sure[usable] = final_confidence(context, state, weights)
+        judge, evidence = final_confidence(context, state, weights)
         model = Model(
             np.asarray(population.shape_model.mean),
             cascade,
@@ -117,23 +125,22 @@ def build(job: Job, surveyed: Survey, viewer: Viewer) -> Construction:
         placed = to_image(transforms[usable], state.shapes)
         seen = Seen(viewer, np.flatnonzero(usable), placed, known.boxes[usable], surveyed.framing)
         model = with_search(model, context, state, weights, seen)
-    example_of, unseen = np.zeros(len(shapes), int), np.full_like(shapes, np.nan)
-    example_of[known.rows] = np.arange(len(known.rows))
-    with progress_bar("Validating", 1.000001, job.progress) as bar:
-        warm, rows = state._replace(guesses=guesses), example_of[usable]
-        found = cross_validated(context, warm, weights, model, surveyed, rows, bar.update)
-    unseen[usable] = to_image(transforms[usable], found)
     _report_caps(model, recipe)
+    model = replace(model, about=_about(job, surveyed, population, state))
+    with progress_bar("Validating", 1.000001, job.progress) as bar:
+        run = Run(context, state._replace(guesses=guesses), weights, surveyed, seen)
+        model = judged_model(model, run, known, job.check, bar.update)
 
-    shapes, labelled = in_images(state.shapes), np.isin(np.arange(count), known.rows)
-    fits = judged(
-        shapes[:count].copy(), sure[:count], sizes[:count], ~usable[:count], transforms[:count]
-    )
-    fits.shapes[labelled], fits.status[labelled] = shapes[:count][labelled], "labelled"
-    fits.confidence[labelled] = 1.0
-    about = _about(job, surveyed, population, state, unseen[known.rows])
-    start = np.median(population.starts[:500], 0)
-    return Construction(replace(model, about=about), fits, mean_image, start)
+    # Objects that were left out get any other's evidence, and their statuses overrule it.
+    shapes, labelled = in_images(state.shapes), np.isin(np.arange(len(shapes)), known.rows)
+    rating = rated_as_found(model, evidence, ~population.labelled)
+    rating, evidence = jax.tree.map(lambda x: x[np.cumsum(usable) - 1], (rating, evidence))
+    fits = judged(np.nan_to_num(shapes), rating, evidence, sizes, ~usable, transforms)
+    assert fits.errors is not None
+    fits.shapes[labelled], fits.status[labelled] = shapes[labelled], "labelled"
+    fits.confidence[labelled], fits.errors[labelled] = 1.0, np.nan
+    fits, start = jax.tree.map(lambda x: x[:count], fits), np.median(population.starts[:500], 0)
+    return Construction(model, fits, mean_image, start)
 
 
 def _found(job: Job, context: Context, state: State, progress: loop.Progress) -> State:
@@ -204,10 +211,8 @@ def _report_caps(model: Model, recipe: Recipe) -> None:
             )
 
 
-def _about(
-    job: Job, surveyed: Survey, population: Population, state: State, unseen: np.ndarray
-) -> About:
-    about = About(
+def _about(job: Job, surveyed: Survey, population: Population, state: State) -> About:
+    return About(
         recipes.name_of(job.recipe),
         job.seed,
         __version__,
@@ -218,10 +223,3 @@ def _about(
         job.point_names,
         state.rounds,
     )
-    scored = ~np.isnan(unseen).any((1, 2))
-    if not scored.any():
-        return about
-    fits, labels = unseen[scored], job.known.shapes[: len(unseen)][scored]
-    pixels = np.ma.masked_invalid(np.linalg.norm(fits - labels, axis=-1)).mean(0)
-    error = float(point_errors(fits, labels).mean())
-    return about._replace(point_errors=tuple(pixels.tolist()), error=error)

@@ -1,5 +1,8 @@
 """Building a model: from boxes and example shapes, or from labelled images."""
 
+import logging
+import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +15,7 @@ from aamjax.construction import recipes
 from aamjax.construction.recipe import Recipe
 from aamjax.construction.state import Observer
 from aamjax.construction.survey import Supervision, survey
-from aamjax.errors import InputError
+from aamjax.errors import FailedRun, InputError
 from aamjax.fitting.fitter import make_fitter
 from aamjax.io.datasets import Labelled
 from aamjax.io.images import PICTURE_CHANNELS, ImageSource, as_images, channels_of
@@ -21,12 +24,15 @@ from aamjax.numerics import with_rows
 from aamjax.pipeline.building import Construction, Job, build
 from aamjax.pipeline.crop_set import viewer_of
 from aamjax.pipeline.fit import Batches, Regions
+from aamjax.pipeline.labels import LabelCheck, check_labels
 from aamjax.pipeline.objects import Fits
 from aamjax.pipeline.searching import searched
 from aamjax.pipeline.supervision import supervise
 from aamjax.runtime.devices import batch_size, shared_out
 
+_log = logging.getLogger("aamjax")
 _SURE = 0.9
+_NAMED = 30
 
 
 def construct(
@@ -99,17 +105,35 @@ def _constructed(job: Job) -> Construction:
         plain = replace(job.recipe, mirror=False, either_way=False, search=None)
         job = job._replace(channels=channels, recipe=plain)
     known, viewer = job.known, viewer_of(job.known.images, job.channels)
+    if len(known.rows):
+        job = job._replace(check=_checked(job))
     surveyed = survey(known, viewer, job.recipe, job.seed)
     if job.recipe.search and len(known.rows):
         surveyed = searched(job, surveyed, viewer)
-    return _with_second_tries(build(job, surveyed, viewer), known)
+    built = _with_second_tries(build(job, surveyed, viewer), known)
+    if not built.verdict.worked:
+        warnings.warn(built.verdict.text, FailedRun, stacklevel=3)
+    return built
+
+
+def _checked(job: Job) -> LabelCheck:
+    images = [job.known.images[row] for row in job.known.rows.tolist()]
+    check = check_labels(images, job.known.shapes[: len(images)], job.point_names)
+    for row, fault in list(check.suspects.items())[:_NAMED]:
+        name = images[row] if isinstance(images[row], str | os.PathLike) else f"image {row}"
+        _log.warning("Check the label of %s: %s.", name, fault)
+    if len(check.suspects) > _NAMED:
+        _log.warning(
+            "%d more labels are odd. aamjax report shows them.", len(check.suspects) - _NAMED
+        )
+    return check
 
 
 def _with_second_tries(built: Construction, known: Supervision) -> Construction:
     """The finished model looks again for the doubtful objects, as it would in `fit`."""
     model, fits = built.model, built.fits
     below = _SURE if model.search and model.search.always else min(model.turn_below, _SURE)
-    rows = np.flatnonzero((fits.confidence < below) & (fits.status == "ok"))
+    rows = np.flatnonzero((fits.recognition < below) & np.isin(fits.status, ("ok", "doubtful")))
     if not (len(rows) and model.turn_below):
         return built
     batches = Batches(model, make_fitter(model), batch_size(), EVERY_FIT)

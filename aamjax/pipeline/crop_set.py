@@ -14,7 +14,7 @@ from jax import Array
 from aamjax.batching import Batched, in_threads, padded_batches
 from aamjax.construction.population import Viewer
 from aamjax.io.crops import cut_crops
-from aamjax.io.images import ImageSource
+from aamjax.io.images import PICTURE_CHANNELS, ImageSource, channels_of
 from aamjax.numerics import concatenated
 from aamjax.placement import Crop
 from aamjax.runtime import devices
@@ -103,6 +103,12 @@ def viewer_of(images: Sequence[ImageSource], channels: int | None) -> Viewer:
         return CropSet(pixels[own := devices.own_share(len(pixels))], own)
 
     return Viewer(cut, hold)
+
+
+def picture_viewer(images: Sequence[ImageSource]) -> Viewer:
+    """For pictures, or for arrays that have more channels than those do."""
+    channels = channels_of(images[0])
+    return viewer_of(images, channels if channels > PICTURE_CHANNELS else None)
 
 
 def as_grey(crops: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from aamjax.batching import Batched, in_threads
 from aamjax.checks import as_boxes, as_shapes, same_points
 from aamjax.errors import InputError
 from aamjax.fitting.algorithm import Algorithm
+from aamjax.fitting.confidence import Rating
 from aamjax.fitting.fitter import Fitter, Use, fit_crop, make_fitter
 from aamjax.fitting.lucas_kanade import History
 from aamjax.fitting.problem import table_kinds
@@ -157,7 +158,7 @@ def fitter_for(
 
 
 class Batches:
-    """Fits in batches of one size. Below a confidence, it tries other starts too."""
+    """Fits in batches of one size. Below a recognition, it tries other starts too."""
 
     def __init__(self, model: Model, fitter: Fitter, size: int, turn_below: float = 0.0) -> None:
         self._model, self._fitter, self._size, self._turn_below = model, fitter, size, turn_below
@@ -186,7 +187,7 @@ class Batches:
     def retried(self, fits: Fits, images: Sequence[ImageSource], regions: Regions) -> Fits:
         """With doubtful fits made again from other starts. A flip must at least halve the doubt."""
         model, mean = self._model, np.asarray(self._model.mean_shape)
-        doubtful, ways = fits.confidence < self._turn_below, other_ways(model.symmetric)
+        doubtful, ways = fits.recognition < self._turn_below, other_ways(model.symmetric)
         if model.search and self._turn_below and not _searches(model, regions):
             far = misses(fits.shapes, place(mean, model.placement, regions.corners)) > _FAR
             # If many have gone far, the boxes are of another kind, and others will have stuck.
@@ -207,11 +208,14 @@ class Batches:
             starts = flipped(
                 place(mean, model.placement, boxes := regions.corners[each]), boxes, flips
             )
-        again, before = self.once([images[x] for x in each.tolist()], starts), fits.confidence[each]
+        again, before = (
+            self.once([images[x] for x in each.tolist()], starts),
+            fits.recognition[each],
+        )
         enough = _LIKELY if model.turn_below > 1 else _CONVINCING
         bar = np.where(flips, np.maximum((1 + before) / 2, enough), before + (1 - before) * _BETTER)
-        best = again.confidence.reshape(len(rows), -1).argmax(1) + np.searchsorted(each, rows)
-        best = best[again.confidence[best] > bar[best]]
+        best = again.recognition.reshape(len(rows), -1).argmax(1) + np.searchsorted(each, rows)
+        best = best[again.recognition[best] > bar[best]]
         return with_rows(fits, each[best], again, best)
 
     def _batch(self, images: Sequence[ImageSource], starts: np.ndarray) -> Fits:
@@ -222,7 +226,8 @@ class Batches:
         padded = (x if count == size else np.resize(x, (size, *x.shape[1:])) for x in inputs)
         found = jax.tree.map(lambda x: np.asarray(x)[:count], _fit_crops(self._fitter, *padded))
         shapes = to_image(transforms, found.shape)
-        fits = judged(shapes, found.confidence, sizes, is_flat(crops), transforms, found.diverged)
+        rating, flat = Rating(found.confidence, found.errors), is_flat(crops)
+        fits = judged(shapes, rating, found.evidence, sizes, flat, transforms, found.diverged)
         if found.history is None:
             return fits
         steps = to_image(transforms, found.history.shapes.reshape(count, -1, 2))

@@ -12,6 +12,9 @@ def info(model: Model) -> dict[str, Any]:
     about = model.about
     names = about.point_names or [str(index) for index in range(len(about.point_errors))]
     return {
+        "worked": about.verdict and about.verdict.worked,
+        "verdict": about.verdict and about.verdict.text,
+        "odd_labels": [f"label {row}: {fault}" for row, fault in about.suspects],
         "points": len(model.mean_shape),
         "point_names": list(about.point_names) or None,
         "starts_from": "boxes" if model.uses_boxes else "whole images",
@@ -57,7 +60,9 @@ def info_lines(model: Model) -> list[tuple[str, str]]:
         if name == "cross_validated_pixels":
             return ", ".join(f"{point}: {'none' if x is None else x}" for point, x in value)
         if isinstance(value, list):
-            return ("\n" if name in ("cascade", "levels") else ", ").join(map(str, value))
+            return ("\n" if name in ("cascade", "levels", "odd_labels") else ", ").join(
+                map(str, value)
+            )
         return ("no", "yes")[value] if isinstance(value, bool) else str(value)
 
     facts = ((name, value) for name, value in info(model).items() if value not in (None, []))

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aamjax.fitting.confidence import Evidence, Rating
 from aamjax.fitting.lucas_kanade import History
 from aamjax.io.images import ImageSource, UnreadableImage, image_size
 from aamjax.io.provenance import settled
-from aamjax.io.records import Record
+from aamjax.io.records import Record, as_errors
+from aamjax.shape.procrustes import size
 from aamjax.status import FITTED
 
 
@@ -17,12 +19,16 @@ class Fits(NamedTuple):
 
     Attributes:
         shapes: (objects, points, 2), in its image's pixels. NaN if the image was unreadable.
-        status: ``ok``, ``labelled``, ``diverged``, ``outside``, ``flat`` or ``unreadable``.
+        status: ``ok``, ``doubtful``, ``labelled``, ``diverged``, ``outside``, ``flat`` or
+            ``unreadable``.
         confidence: The estimated chance that the error is under 0.05 of the object's size.
         history: If asked for, the shapes (objects, steps, points, 2) and the costs (objects, steps)
             of the generative fit. A level of k iterations adds k + 1 steps. The shapes are
             blended as the levels' results are, so the last is the fit.
         mirrored: Which objects are mirror images of the model's.
+        errors: (objects, points): each landmark's expected error, in pixels. Nine in ten true
+            points lie within twice that. NaN for labels and failed fits.
+        evidence: What those and the confidence come from.
     """
 
     shapes: np.ndarray
@@ -30,10 +36,19 @@ class Fits(NamedTuple):
     confidence: np.ndarray
     history: History | None
     mirrored: np.ndarray
+    errors: np.ndarray | None = None
+    evidence: Evidence | None = None
+
+    @property
+    def recognition(self) -> np.ndarray:
+        """As in `Evidence`."""
+        assert self.evidence is not None
+        return np.asarray(self.evidence.recognition)
 
     def records(self, names: Sequence[str]) -> list[Record]:
         """The fits under their images' names, for `write_annotations`."""
-        columns = (self.status.tolist(), self.confidence.tolist(), self.mirrored.tolist())
+        errors = self.shapes[..., 0] * np.nan if self.errors is None else self.errors
+        columns = (self.status.tolist(), self.confidence.tolist(), self.mirrored.tolist(), errors)
         return [
             Record(
                 name,
@@ -41,8 +56,9 @@ class Fits(NamedTuple):
                 status=status,
                 confidence=confidence,
                 mirrored=mirrored,
+                errors=as_errors(each),
             )
-            for name, shape, status, confidence, mirrored in zip(
+            for name, shape, status, confidence, mirrored, each in zip(
                 names, self.shapes, *columns, strict=True
             )
         ]
@@ -63,7 +79,8 @@ def whole_image_boxes(images: Sequence[ImageSource]) -> np.ndarray:
 
 def judged(
     shapes: np.ndarray,
-    confidence: np.ndarray,
+    rating: Rating,
+    evidence: Evidence,
     sizes: np.ndarray,
     flat: np.ndarray,
     transforms: np.ndarray,
@@ -74,7 +91,12 @@ def judged(
     seen = ((x >= 0) & (x <= width) & (y >= 0) & (y <= height)).mean(1)
     unreadable: np.ndarray = sizes[:, 0] == 0
     faults = [unreadable, seen < 0.2, flat, np.broadcast_to(diverged, flat.shape)]
-    status = np.select(faults, ["unreadable", "outside", "flat", "diverged"], "ok")
+    sound = ~np.any(faults, 0)
+    sure, recognition = (np.nan_to_num(x) * seen * sound for x in (rating[0], evidence.recognition))
+    names = ["unreadable", "outside", "flat", "diverged", "doubtful"]
+    status = np.select([*faults, sure < 0.5], names, "ok")
+    errors = np.where(sound[:, None], np.asarray(rating.errors) * size(shapes)[:, None], np.nan)
     shapes[unreadable] = np.nan
-    sure = np.where(status == "ok", np.nan_to_num(confidence) * seen, 0.0)
-    return Fits(shapes, status, sure, None, np.linalg.det(transforms[:, :, :2]) < 0)
+    mirrored = np.linalg.det(transforms[:, :, :2]) < 0
+    evidence = evidence._replace(recognition=recognition)
+    return Fits(shapes, status, sure, None, mirrored, errors, evidence)

@@ -8,7 +8,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,7 +16,6 @@ from PIL import Image
 
 from aamjax.batching import in_threads
 from aamjax.errors import InputError
-from aamjax.io.crops import cut_crops
 from aamjax.io.files import atomic_text
 from aamjax.io.images import ImageSource, as_images
 from aamjax.io.names import shared_depth
@@ -25,8 +23,9 @@ from aamjax.io.video import Video
 from aamjax.metrics import evaluate, failure_rate
 from aamjax.model import Model
 from aamjax.pipeline.info import info_lines
+from aamjax.pipeline.labels import check_labels
 from aamjax.pipeline.objects import Fits
-from aamjax.placement import Crop, to_crop
+from aamjax.pipeline.thumbnails import thumbnail
 from aamjax.plots import panels
 from aamjax.runtime.progress import progress_bar
 from aamjax.status import FITTED
@@ -47,7 +46,8 @@ nav a { margin-right: 1em } summary { cursor: pointer; margin: .5em 0 } img { ma
 .fits { display: flex; flex-wrap: wrap; gap: 10px }
 figure { margin: 0; font-size: 13px; overflow-wrap: anywhere; display: table }
 figcaption { display: table-caption; caption-side: bottom } figure img { max-width: none }
-.doubt b { color: #c00 } th { text-align: left; padding-right: 1em; white-space: nowrap }
+.doubt b, .failed { background: #222; color: #fff; padding: 0 .3em }
+th { text-align: left; padding-right: 1em; white-space: nowrap }
 th, td { vertical-align: top } td { white-space: pre-line }
 </style>
 <h1>aamjax report</h1>
@@ -64,7 +64,7 @@ def report(
     names: Sequence[str] | None = None,
     progress: bool = False,
 ) -> None:
-    """Write the fits on their images, least confident first, and what is known about them.
+    """Write the fits on their images: odd labels first, and then the least confident.
 
     Args:
         out: The HTML file.
@@ -84,7 +84,10 @@ def report(
     errors = np.full(count, np.nan)
     if scored.any():
         errors[scored] = evaluate(shapes[scored], known[scored], status=fits.status[scored]).errors
-    order = np.argsort(np.nan_to_num(fits.confidence, nan=1), kind="stable")[:MOST_PICTURES]
+    faults = _faults(images, fits, model.about.point_names if model else ())
+    ranks = np.where(np.isin(np.arange(count), list(faults)), -1, fits.confidence)
+    order = np.argsort(np.nan_to_num(ranks, nan=1), kind="stable")[:MOST_PICTURES]
+    expected = shapes[..., 0] * np.nan if fits.errors is None else fits.errors
 
     def figure(rank: int) -> str:
         row, side = int(order[rank]), _LARGE if rank < _LARGE_ONES else _SMALL
@@ -92,7 +95,9 @@ def report(
         notes += ["mirrored"] * bool(fits.mirrored[row])
         notes += [f"error {errors[row]:.3f}"] * bool(np.isfinite(errors[row]))
         number = "" if np.isnan(sure) else f"{sure:.2f}"
-        picture = _thumbnail(images[row], shapes[row], known[row], side)
+        if row in faults:
+            sure, number, notes = 0.0, "Check:", [*notes, faults[row]]
+        picture = _jpeg(thumbnail(images[row], shapes[row], expected[row], known[row], side))
         return (
             f'<figure{" class=doubt" * bool(sure < 0.5)}><img alt="" width={side} height={side} '
             f'loading=lazy src="{picture}"><figcaption><b>{number}</b> '
@@ -101,7 +106,7 @@ def report(
 
     with atomic_text(Path(out)) as page, progress_bar("Drawing", len(order), progress) as bar:
         page.write(_HEAD)
-        page.writelines(_summary(fits, errors[scored], model))
+        page.writelines(_summary(fits, errors[scored], model, len(faults)))
         figures = _drawn(figure, order, isinstance(images, Video), bar.update)
         for rank, text in enumerate(figures):
             if rank % _A_SECTION == 0:
@@ -113,6 +118,18 @@ def report(
         if count > len(order):
             page.write(f"<p>The {count - len(order):,} most confident fits are not drawn.</p>\n")
         page.writelines(_about(model) if model else ())
+
+
+def _faults(images: Sequence[ImageSource], fits: Fits, names: Sequence[str]) -> dict[int, str]:
+    """What `check_labels` has against the rows that are labels."""
+    whole = (~np.isnan(fits.shapes[..., 0])).sum(1) >= 3
+    rows = np.flatnonzero(~np.isin(fits.status, FITTED) & whole).tolist()
+    if len(rows) < 3 or isinstance(images, Video):
+        return {}
+    check = check_labels([images[row] for row in rows], fits.shapes[rows], names)
+    if check.misreading:
+        return dict.fromkeys(rows, f"the labels seem to {check.misreading}")
+    return {rows[index]: fault for index, fault in check.suspects.items()}
 
 
 def _captions(images: Sequence[ImageSource]) -> list[str]:
@@ -135,14 +152,18 @@ def _drawn(
     return figures
 
 
-def _summary(fits: Fits, errors: np.ndarray, model: Model | None) -> Iterator[str]:
+def _summary(fits: Fits, errors: np.ndarray, model: Model | None, faults: int) -> Iterator[str]:
     counts = collections.Counter(fits.status.tolist()).most_common()
     states = ", ".join(f"{count:,} {state or 'without a status'}" for state, count in counts)
     yield "<nav><a href=#fits>Fits</a>" + "<a href=#model>Model</a>" * bool(model) + "</nav>\n"
+    if model and (verdict := model.about.verdict):
+        yield f"<p{' class=failed' * (not verdict.worked)}>{html.escape(verdict.text)}</p>\n"
     yield f"<p>{len(fits.shapes):,} objects: {html.escape(states)}. "
     if np.isfinite(fits.confidence).any():
         yield f"<b>{np.count_nonzero(fits.confidence < 0.5):,} have a confidence under 0.5.</b>"
-    yield "</p>\n"
+    yield (
+        f" <b>{faults:,} labels differ from the rest, and come first.</b>" * bool(faults) + "</p>\n"
+    )
     if np.isfinite(errors).any():
         yield (
             f"<h2>Errors</h2><p>{len(errors):,} shapes have truth: mean error "
@@ -154,8 +175,9 @@ def _summary(fits: Fits, errors: np.ndarray, model: Model | None) -> Iterator[st
         )
     yield (
         "<h2 id=fits>Fits, least confident first</h2><p>The number is the estimated chance that "
-        "the error is under 0.05 of the object's size. Fits are green"
-        f"{', and the truth is red' * bool(len(errors))}.</p>\n"
+        "the error is under 0.05 of the object's size. Landmarks are yellow dots, numbered from 0. "
+        "Nine in ten true points should lie within their rings."
+        f"{' The truth is blue crosses.' * bool(len(errors))}</p>\n"
     )
 
 
@@ -192,22 +214,9 @@ def _plot(
     return f'<img alt="{name}" src="{_embedded(buffer, "png")}">\n'
 
 
-def _thumbnail(image: ImageSource, shape: np.ndarray, truth: np.ndarray, side: int) -> str:
-    """Matplotlib would take minutes over thousands of these."""
-    pixels, points = np.full((side, side, 3), 220, np.uint8), np.concatenate([truth, shape])
-    if not np.isnan(points).all():
-        low, high = np.nanmin(points, 0), np.nanmax(points, 0)
-        scale = 1.35 * max(*(high - low), 1) / side
-        transform = np.c_[np.eye(2) * scale, (low + high - scale * (side - 1)) / 2][None]
-        crop = cut_crops(Crop(side, side, side, 3), [image], transform, quiet=True)[0][0]
-        pixels = np.ascontiguousarray(crop.transpose(1, 2, 0))
-        radius = int(16 * side / (110 if len(shape) < 40 else 180))
-        for each, colour in ((truth, (255, 40, 40)), (shape, (0, 255, 60))):
-            inside = to_crop(transform, each[None, ~np.isnan(each[:, 0])])[0]
-            for centre in np.rint(16 * inside).astype(int).tolist():
-                cv2.circle(pixels, centre, radius, colour, -1, cv2.LINE_AA, 4)
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "jpeg", quality=70, subsampling=0 if side > _SMALL else 2)
+def _jpeg(pixels: np.ndarray) -> str:
+    buffer, coarse = io.BytesIO(), len(pixels) <= _SMALL
+    Image.fromarray(pixels).save(buffer, "jpeg", quality=70, subsampling=2 * coarse)
     return _embedded(buffer, "jpeg")
 
 

@@ -64,7 +64,7 @@ def supervise(
         rows = np.zeros(0, int)
         return Supervision(objects, corners, rows, examples, example_boxes, given, uses_boxes)
 
-    rows = _rows_among(labelled.images, labels, objects, corners)
+    rows = rows_among(labelled.images, labels, objects, corners)
     extra = np.flatnonzero(rows < 0)
     rows[extra] = len(objects) + np.arange(len(extra))
     objects += [labelled.images[index] for index in extra.tolist()]
@@ -125,7 +125,7 @@ def _whole_images(images: Sequence[ImageSource]) -> np.ndarray:
     return joined(whole_image_boxes([images[row] for row in own.tolist()]), own, len(images))
 
 
-def _rows_among(
+def rows_among(
     images: Sequence[ImageSource], labels: np.ndarray, others: list[ImageSource], boxes: np.ndarray
 ) -> np.ndarray:
     """For each labelled object, the row of the same object among the others, or -1."""

@@ -16,9 +16,9 @@ from aamjax.runtime.progress import progress_bar
 from aamjax.shape.procrustes import size
 
 FOUND = 0.5
-"""The next frame starts from the last fit that had this confidence."""
+"""The next frame starts from the last fit that had this recognition."""
 
-_LOST = 0.9  # Of the confidence that is expected.
+_LOST = 0.9  # Of the recognition that is expected.
 _FORGETTING = 0.05  # Slow, so that a slow drift off the object counts as a drop too.
 _AROUND = 0.35 * np.array([[x, y] for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y])
 
@@ -35,7 +35,7 @@ def track(
 ) -> Fits:
     """Fit each frame from the last. The result has a row for each object, frame by frame.
 
-    A frame gets the generative fit alone. If confidence drops, the cascade runs from the last good
+    A frame gets the generative fit alone. If recognition drops, the cascade runs from the last good
     pose, and if that fails too, from places around it, and from where the model's search puts it.
 
     Args:
@@ -76,20 +76,20 @@ def track_stream(
     def fitted(frame: ImageSource, start: np.ndarray, expected: float | None) -> Fits:
         best = (search if expected is None else follow).once([frame], start[None])
         if best.status[0] != "unreadable":
-            if expected is not None and _dropped(best.confidence[0], expected):
+            if expected is not None and _dropped(best.recognition[0], expected):
                 best = _surest(best, search.once([frame], start[None]))
-            around = start + size(start) * _AROUND[: 8 * (best.confidence[0] < FOUND), None]
+            around = start + size(start) * _AROUND[: 8 * (best.recognition[0] < FOUND), None]
             # With several objects, a search might find another's.
             if (
                 model.search
                 and count == 1
-                and best.confidence[0] < max(_LOST * (expected or 0), FOUND)
+                and best.recognition[0] < max(_LOST * (expected or 0), FOUND)
             ):
                 found = searched_for(model, [frame], regions_of([frame], None))
                 around = np.concatenate([around, found.shapes])
             if len(around):
                 wider = search.once([frame] * len(around), around)
-                best = _surest(best, wider) if wider.confidence.max() >= FOUND else best
+                best = _surest(best, wider) if wider.recognition.max() >= FOUND else best
         return best
 
     def each_frame() -> Iterator[Fits]:
@@ -97,7 +97,7 @@ def track_stream(
         with progress_bar("Tracking", len(frames), progress) as bar:
             for frame in frames:
                 fits = concatenated([fitted(frame, *x) for x in zip(last, expected, strict=True)])
-                for index, sure in enumerate(fits.confidence.tolist()):
+                for index, sure in enumerate(fits.recognition.tolist()):
                     before, expected[index] = expected[index] or sure, None
                     if sure >= FOUND:
                         last[index] = fits.shapes[index]
@@ -108,11 +108,11 @@ def track_stream(
     return each_frame()
 
 
-def _dropped(confidence: float, expected: float) -> bool:
+def _dropped(recognition: float, expected: float) -> bool:
     """Whether the doubt has grown by half."""
-    return confidence < FOUND or 1 - confidence > 1.5 * (1 - expected)
+    return recognition < FOUND or 1 - recognition > 1.5 * (1 - expected)
 
 
 def _surest(*candidates: Fits) -> Fits:
     every = concatenated(candidates)
-    return jax.tree.map(lambda leaf: leaf[every.confidence.argmax(), None], every)
+    return jax.tree.map(lambda leaf: leaf[every.recognition.argmax(), None], every)

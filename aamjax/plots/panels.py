@@ -11,9 +11,10 @@ from aamjax.errors import InputError
 from aamjax.io.images import ImageSource, read_image
 from aamjax.metrics import cumulative
 from aamjax.model import Level, Model
+from aamjax.shape.procrustes import well_spread
 from aamjax.warp.frame import ReferenceFrame
 
-_LAYER_COLOURS = ("#ff5a36", "#00f0ff", "#ffe600", "#7dff57")
+_LAYER_COLOURS = ("#e69f00", "#00f0ff", "#ffffff", "#b06fff")
 
 
 def draw_fit(
@@ -118,12 +119,16 @@ def draw_error_curves(axes: Axes, errors: Mapping[str, ArrayLike], limit: float 
 
 
 def draw_point_errors(axes: Axes, model: Model) -> Axes:
-    """The mean shape, with each landmark coloured by its cross-validated error in pixels."""
+    """The mean shape's landmarks, numbered, and coloured by their cross-validated errors."""
     if not model.about.point_errors:
         raise InputError("This model was built without labelled images to validate it on.")
     errors = np.array(model.about.point_errors, float)
     x, y = np.asarray(model.mean_shape).T
     dots = axes.scatter(x, y, c=errors, s=30, vmin=0, cmap="viridis")
+    for number in well_spread(np.asarray(model.mean_shape), 80):
+        axes.annotate(
+            str(number), (x[number], y[number]), (3, 3), textcoords="offset points", size=7
+        )
     axes.figure.colorbar(dots, ax=axes, label="Cross-validated error, pixels")
     axes.set_aspect("equal")
     axes.yaxis.set_inverted(True)

@@ -186,7 +186,7 @@ def test_a_fit_one_part_astray_is_brought_back_by_the_frame(tmp_path):
             replace(model, search=replace(model.search, framing=each)), tmp_path / "m"
         )
         fits = aamjax.fit(
-            aamjax.load_model(tmp_path / "m"), new.images, initial=new.shapes + [0, 20]
+            aamjax.load_model(tmp_path / "m"), new.images, initial=new.shapes + np.array([0, 20])
         )
         errors.append(error(fits.shapes, new.shapes))
     assert errors[0] < 0.4 * errors[1]

@@ -52,7 +52,7 @@ class Regress:
                 found = population.crops.map(search, (cascade, judge), population.starts, update)
             else:
                 found = population.crops.map(_once, (cascade,), population.starts, update)
-            shapes[update], single[update] = found
+            shapes[update], single[update] = found[0], found[1][:, 0]
         state = state._replace(regressed=shapes, unsearched=single)
         return context.record("discriminative", state, shapes)
 
@@ -61,4 +61,4 @@ class Regress:
 
 
 def _once(cascade: tuple[Regressions, ...], pyramid: Pyramid, start: Array) -> tuple[Array, ...]:
-    return (regress(cascade, pyramid, start).shape,) * 2
+    return (shape := regress(cascade, pyramid, start).shape), shape[None]

@@ -12,12 +12,22 @@ from aamjax.errors import InputError, Mistakes
 from aamjax.io.contents import Contents
 from aamjax.io.files import Text, laid_out_as
 from aamjax.io.provenance import from_stamp, stamp
-from aamjax.io.records import Record, as_box, as_points, image_name, stated_size, written
+from aamjax.io.records import (
+    Record,
+    as_box,
+    as_errors,
+    as_points,
+    image_name,
+    likelihoods,
+    stated_size,
+    written,
+)
 from aamjax.status import FITTED
 
 _SIDES = ("width", "height")
 _LISTS = ("annotations", "images", "categories")
-_OURS = ("bbox_around_keypoints", "specimen", "specimen_scale", "attributes", "fit")
+_OF_POINTS = ("keypoint_errors", "keypoint_scores")
+_OURS = ("bbox_around_keypoints", "specimen", "specimen_scale", "attributes", "fit", *_OF_POINTS)
 _REWRITTEN = {"id", "image_id", "category_id", "iscrowd", "bbox", "area", "score", *_OURS}
 _REWRITTEN |= {"keypoints", "num_keypoints"}
 
@@ -120,6 +130,7 @@ def _record(native: Entry, where: str) -> Record:
     names = tuple(map(str, category.get("keypoints") or ()))
     named = len(names) == len(points) and names != tuple(map(str, range(len(names))))
     kind, notes = str(category.get("name", category["id"])), entry.get("attributes")
+    errors = entry.get("keypoint_errors") or ()
     return Record(
         image_name(image["file_name"]),
         points,
@@ -132,6 +143,7 @@ def _record(native: Entry, where: str) -> Record:
         category="" if kind == "object" else kind,
         notes=tuple(notes.items()) if isinstance(notes, dict) else (),
         native=native,
+        errors=as_errors(errors) if "fit" in entry and len(errors) == len(points) else (),
         **from_stamp(entry.get("fit")),
     )
 
@@ -158,11 +170,14 @@ def _annotation(record: Record, old: dict[str, Any]) -> dict[str, Any]:
         for (x, y), v in zip(record.points.tolist(), seen, strict=True)
     ]
     status = record.status and stamp(record)
-    ours = (record.box is None, record.id, record.scale, dict(record.notes), status)
+    # Another tool's scores stay.
+    rewritten = set(_OURS) if status or "fit" in old else set(_OURS) - set(_OF_POINTS)
+    ours: tuple = (record.box is None, record.id, record.scale, dict(record.notes), status)
+    ours += (list(record.errors), likelihoods(record))
     return {
         "iscrowd": 0,
         "area": round((right - left) * (bottom - top), 2),
-        **{key: value for key, value in old.items() if key not in _OURS},
+        **{key: value for key, value in old.items() if key not in rewritten},
         "bbox": [float(written(x)) for x in (left, top, right - left, bottom - top)],
         "num_keypoints": sum(point[2] != 0 for point in keypoints),
         "keypoints": [value for point in keypoints for value in point],

@@ -8,9 +8,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
+
 from aamjax.errors import InputError, Mistakes
 from aamjax.io.contents import Contents
-from aamjax.io.records import Record, as_points, image_name, written
+from aamjax.io.records import Record, as_points, image_name, likelihoods, written
 from aamjax.io.tables import Row, Table, as_cell, as_text, from_text, write_rows
 
 FRAME = re.compile(r"(?:.*/)?labeled-data/([^/]+/[^/]+)")
@@ -77,7 +79,13 @@ def write(file: TextIO, records: Iterable[Record], contents: Contents) -> None:
     owners = list(dict.fromkeys(owner for row in images.values() for owner in row))
     parts = contents.point_names or _numbered(contents.shape[0])
     others = [x for x in contents.notes if x.startswith(f"{_NOBODY}/") and x[-2:] in ("/x", "/y")]
-    columns = [(owner, part, axis) for owner in owners for part in parts for axis in "xy"]
+    # A project's labels must not have likelihoods. Its predictions do.
+    axes = [
+        "x",
+        "y",
+        *["likelihood"] * (contents.fields["errors"] > 0 and not is_labels(contents.path)),
+    ]
+    columns = [(owner, part, axis) for owner in owners for part in parts for axis in axes]
     columns += [(_NOBODY, x[len(_NOBODY) + 1 : -2], x[-1]) for x in others]
 
     split = all(name.startswith("labeled-data/") and FRAME.fullmatch(name) for name in images)
@@ -91,11 +99,20 @@ def write(file: TextIO, records: Iterable[Record], contents: Contents) -> None:
         values = [
             "" if math.isnan(value) else written(value)
             for owner in owners
-            for value in (row[owner].points.flat if owner in row else [math.nan] * 2 * len(parts))
+            for value in _values(row.get(owner), len(parts))[:, : len(axes)].flat
         ]
         notes = dict(note for record in row.values() for note in record.notes)
         index = map(as_text, name.split("/", 2) if split else [name])
         write_rows(file, [[*index, *values, *(as_cell(notes.get(x, "")) for x in others)]])
+
+
+def _values(record: Record | None, points: int) -> np.ndarray:
+    """x, y and likelihood of each point. A label's is 1."""
+    if record is None or not record.placed:
+        return np.full((points, 3), np.nan)
+    return np.c_[
+        record.points, likelihoods(record) or np.where(np.isnan(record.points[:, 0]), np.nan, 1)
+    ]
 
 
 def has_individuals(contents: Contents) -> bool:
@@ -122,11 +139,11 @@ def _record(
 ) -> Record:
     values = row.numbers([own[axis] for own in parts.values() for axis in "xy"])
     likely = {part: own["likelihood"] for part, own in parts.items() if "likelihood" in own}
-    likelihoods = row.numbers(list(likely.values())) if len(likely) == len(parts) else None
+    chances = row.numbers(list(likely.values())) if len(likely) == len(parts) else None
     notes = notes + [(f"{part}_likelihood", row.text(column)) for part, column in likely.items()]
     return Record(
         name,
-        as_points(values.reshape(-1, 2), row.where, likelihoods),
+        as_points(values.reshape(-1, 2), row.where, chances),
         point_names=() if list(parts) == _numbered(len(parts)) else tuple(parts),
         id=owner,
         where=row.where,

@@ -10,7 +10,7 @@ from aamjax.errors import InputError, Mistakes
 from aamjax.io.contents import Contents
 from aamjax.io.formats import box_table
 from aamjax.io.provenance import DECIMALS
-from aamjax.io.records import Record, as_points, point_count, written
+from aamjax.io.records import Record, as_errors, as_points, point_count, written
 from aamjax.io.tables import Row, Table, as_cell, as_text, column_names, rows_of, write_rows
 from aamjax.status import FITTED
 
@@ -58,13 +58,21 @@ def read(table: Table, mistakes: Mistakes, y_up: bool | None = None) -> Iterator
     likely = [next((x for x in column_names(each) if x in columns), "") for each in spellings]
     upward = bool(y_up) and len(axes) == 2 and "status" not in columns  # We write y downwards.
     names = () if all(name.isdecimal() for name in points) else tuple(points)
-    reader = box_table.RowReader(table, {*wanted, *_OURS}, box_table.layout_of(columns, wanted))
+    # Without our checksums, such columns are someone's own, and are kept as notes.
+    errors = _error_columns(len(points))
+    errors *= {*errors, "checksum"} <= set(columns)
+    reader = box_table.RowReader(
+        table, {*wanted, *errors, *_OURS}, box_table.layout_of(columns, wanted)
+    )
     records = []
     for row in rows_of(table, columns, mistakes):
         with mistakes.noted():
             likelihoods = list(map(row.likelihood, likely)) if any(likely) else None
             values = as_points(row.numbers(wanted).reshape(-1, len(axes)), row.where, likelihoods)
-            records.append(_with_status(reader(row), row)._replace(points=values, upward=upward))
+            record = _with_status(reader(row), row)._replace(points=values, upward=upward)
+            if errors and record.status in FITTED and all(map(row.text, errors)):
+                record = record._replace(errors=as_errors(row.numbers(errors)))
+            records.append(record)
             names = names or _names_in(row, len(points))
     yield from (record._replace(point_names=names) for record in records)
 
@@ -84,6 +92,7 @@ def header(layout: Layout) -> list[str]:
         *(f"{axis}{number}" for number in range(count) for axis in "xyz"[:dimensions]),
         *(name for name in _AFTER if name in fields),
         *box_table.CORNERS * ("box" in fields),
+        *_error_columns(count) * ("errors" in fields),
         *map(as_text, layout.notes),
         *(name for name in ("checksum", "point_names") if name in fields),
     ]
@@ -96,7 +105,7 @@ def cells(record: Record, layout: Layout) -> list[str]:
         layout.fields,
     )
     values = ["" if math.isnan(x) else form(x) for x in record.points.ravel().tolist()]
-    confidence = "" if math.isnan(record.confidence) else f"{record.confidence:.3f}"
+    confidence = "" if math.isnan(record.confidence) else f"{record.confidence:.4f}"
     texts, notes = (int(record.mirrored), record.id, record.scale, record.category), record.notes
     return [
         as_text(record.name),
@@ -105,6 +114,7 @@ def cells(record: Record, layout: Layout) -> list[str]:
         *(values or [""] * math.prod(layout.shape)),
         *(as_text(str(x)) for name, x in zip(_AFTER, texts, strict=True) if name in fields),
         *(list(map(written, record.box)) if record.box else [""] * 4) * ("box" in fields),
+        *([f"{x:g}" for x in record.errors] or [""] * layout.shape[0]) * ("errors" in fields),
         *(as_cell("" if x is None else x) for x in map(dict(notes).get, layout.notes)),
         *[record.checksum] * ("checksum" in fields),
     ]
@@ -124,6 +134,10 @@ def write(file: TextIO, records: Iterable[Record], contents: Contents) -> None:
     )
     write_rows(file, [header(layout)])
     write_rows(file, rows)
+
+
+def _error_columns(points: int) -> list[str]:
+    return [f"error{number}" for number in range(points)]
 
 
 def _points_in(header: list[str]) -> _Points:

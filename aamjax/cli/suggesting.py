@@ -1,0 +1,51 @@
+"""The command that says what to label next."""
+
+import logging
+from argparse import Namespace
+
+import aamjax
+from aamjax.cli.shared import start_computing
+from aamjax.errors import InputError, Mistakes
+from aamjax.io.datasets import read_labelled
+from aamjax.io.files import atomic_text
+from aamjax.io.formats.box_table import CORNERS
+from aamjax.io.objects import Pictures, is_video
+from aamjax.io.outputs import Outputs, not_boxes
+from aamjax.io.records import written
+from aamjax.io.tables import as_text, write_rows
+from aamjax.pipeline.names import feature_named
+
+_log = logging.getLogger("aamjax")
+
+
+def suggest(flags: Namespace) -> None:
+    mistakes = Mistakes()
+    outputs = Outputs([flags.boxes, flags.model, flags.labelled], flags.overwrite)
+    with mistakes.noted():
+        output = outputs.file(not_boxes(flags.out), ".csv")
+    with mistakes.noted():
+        if is_video(flags.images):
+            raise InputError(
+                f"{flags.images} is a video. Save frames from it, and give their folder."
+            )
+        (names, images, boxes), _ = Pictures(flags.images).boxed(flags.boxes, flags.category)
+    with mistakes.noted():
+        model = flags.model and aamjax.load_model(flags.model, *map(feature_named, flags.feature))
+    with mistakes.noted():
+        labelled = flags.labelled and read_labelled(
+            flags.labelled, None, flags.images, flags.y_up, flags.category
+        )
+    mistakes.check(most=30)
+    start_computing(flags)
+    with outputs.held():
+        rows = aamjax.suggest(
+            images, flags.count, boxes, model=model, labelled=labelled, progress=True
+        )
+        with output.writing() as path, atomic_text(path) as file:
+            write_rows(file, [["image", *CORNERS * (boxes is not None)]])
+            for row in rows.tolist():
+                write_rows(
+                    file,
+                    [[as_text(names[row]), *map(written, () if boxes is None else boxes[row])]],
+                )
+    _log.info("Wrote %s: %d to label, the most useful first.", flags.out, len(rows))
