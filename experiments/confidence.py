@@ -19,6 +19,7 @@ from scipy.stats import spearmanr
 import aamjax
 from aamjax import Labelled
 from experiments import common
+from experiments.data import rows_of
 from experiments.tables import Remark, write_table
 from experiments.workloads import splits
 
@@ -37,12 +38,7 @@ def parts_of(folder: Path) -> list[Labelled]:
         return [aamjax.read_labelled(folder / x) for x in ("prior", "train", "test")]
     every = aamjax.read_labelled(folder)
     rows = np.arange(len(every.images))
-    return [some(every, x) for x in (rows[:_PRIOR], *np.array_split(rows[_PRIOR:], 2))]
-
-
-def some(objects: Labelled, rows: np.ndarray) -> Labelled:
-    boxes = None if objects.boxes is None else objects.boxes[rows]
-    return Labelled([objects.images[row] for row in rows], objects.shapes[rows], boxes)
+    return [rows_of(every, x) for x in (rows[:_PRIOR], *np.array_split(rows[_PRIOR:], 2))]
 
 
 def fitted(regime: str, prior: Labelled, train: Labelled, test: Labelled) -> dict[str, Any]:
@@ -122,7 +118,7 @@ def experiment(out: Path) -> dict[str, Any]:
             prior, train, test = parts_of(folder)
             if _TUNE.value:
                 order = np.random.default_rng(0).permutation(len(train.images))[:_MOST_FOR_TUNING]
-                test, train = (some(train, x) for x in np.split(order, [len(order) // 3]))
+                test, train = (rows_of(train, x) for x in np.split(order, [len(order) // 3]))
             for regime in _REGIMES.value:
                 arguments = (regime, prior, train, test)
                 found[name, regime] = runs.once(f"{name}-{regime}", _TUNE.value, fitted, *arguments)

@@ -228,6 +228,17 @@ def test_each_object_gets_a_row_of_errors_and_times(tmp_path):
     assert row["construct"] != row["train"]
 
 
+def test_confidence_is_measured_with_labels_and_without_and_gives_its_coefficients(tmp_path):
+    results, _ = run("confidence", tmp_path, "--tune")
+    assert [row["from"] for row in results["rows"]] == ["labelled", "shapes"]
+    assert len(results["coefficients"]["SLOPES"]) == 4
+
+
+def test_suggested_labels_are_compared_with_random_ones(tmp_path):
+    fish, mean = run("suggestions", tmp_path, "--count=4")[0]["rows"]
+    assert mean["ratio"] == fish["suggested"] / fish["random"] != 1
+
+
 def test_growth_watches_the_commands_own_process(tmp_path):
     results, figures = run("growth", tmp_path)
     (row,) = results["rows"]

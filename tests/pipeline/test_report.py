@@ -48,8 +48,9 @@ def test_the_points_are_drawn_where_they_are(tmp_path):
     aamjax.report(tmp_path / "r.html", [image], fits)
     encoded = re.search(r"jpeg;base64,([^\"]*)", (tmp_path / "r.html").read_text())[1]
     pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(encoded))))
-    green, blue = np.argwhere(pixels[:100, :120, 1] > 150), np.argwhere(pixels[..., 2] > 150)
-    assert abs(green.mean(0) - blue.mean(0)).max() < 1
+    red, _, blue = np.moveaxis(pixels[:100, :120].astype(int), -1, 0)
+    dot, square = np.argwhere(red - blue > 100), np.argwhere(blue - red > 100)
+    assert abs(dot.mean(0) - (square.min(0) + square.max(0)) / 2).max() < 1
 
 
 def test_the_plots_take_and_return_axes(model, new_fish):
