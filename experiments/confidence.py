@@ -94,14 +94,22 @@ def coefficients(found: dict[tuple[str, str], dict[str, Any]]) -> dict[str, Any]
         )
         points.append(np.polyfit(own, missed, 1)[0])
     result = {"SLOPES": slopes, "POINT_SLOPE": np.mean(points)}
-    bare = []
-    for key, run in ((key, run) for key, run in runs.items() if key[1] == "shapes"):
-        error, agreed = np.exp(np.median(logs[key])), np.exp(np.median(run["cues"][:, 0]))
-        residuals = logs[key] - np.nan_to_num(run["cues"]) @ slopes
-        reach = np.quantile(run["misses"], 0.9) / 2 / error
-        bare.append([np.sqrt(max(error**2 - agreed**2, 0)), 0.55 * residuals.std(), reach])
-    names = ("OFFSET", "SCATTER", "PROFILE")
-    return result | (dict(zip(names, np.mean(bare, 0), strict=True)) if bare else {})
+    bare = [run for (_, regime), run in runs.items() if regime == "shapes"]
+    return result | (_without_labels(bare, slopes) if bare else {})
+
+
+def _without_labels(runs: list[dict[str, np.ndarray]], slopes: np.ndarray) -> dict[str, float]:
+    errors = [np.nanmean(run["misses"], 1) for run in runs]
+    agreed = [np.exp(np.median(run["cues"][:, 0])) for run in runs]
+    offset = np.sqrt(np.maximum(np.square([*map(np.median, errors)]) - np.square(agreed), 0)).mean()
+    variances, needed = [], []
+    for run, error, level in zip(runs, errors, agreed, strict=True):
+        own = level * np.exp(np.nan_to_num(run["cues"] - np.median(run["cues"], 0)) @ slopes)
+        variances.append(np.mean(np.log(error / np.hypot(own, offset)) ** 2))
+        each = np.sqrt(np.maximum((run["misses"] / 2) ** 2 - offset**2, 0)) / own[:, None]
+        needed.append(np.nanquantile(each, np.linspace(0, 1, 200)))
+    scatter = np.sqrt(3 * np.mean(variances)) / np.pi
+    return {"OFFSET": offset, "SCATTER": scatter, "PROFILE": np.quantile(needed, 0.9)}
 
 
 def _centred(values: np.ndarray) -> np.ndarray:

@@ -13,14 +13,14 @@ from aamjax.regression.regressors import moments
 from aamjax.shape.procrustes import robust_mean
 from aamjax.warp.frame import ReferenceFrame
 
-OFFSET, SCATTER, PROFILE = 0.02, 0.18, 1.1
+OFFSET, SCATTER, PROFILE = 0.02, 0.185, 0.96
 """A `Calibration` without labels. These are from ``experiments.confidence``."""
 
 _OBJECTS_FOR_ONE_WAY = 200
 _PRIOR, _DEVIATION = 4, 0.35  # So many labels' worth of belief in this deviation of log errors.
 _FAR = 1.2  # A lost fit counts as no further out than this.
 _LOGISTIC, _MOST_SCATTER = 0.55, 0.5
-_COVERED = 0.9
+_COVERED = 0.94  # Of the labels that the radii were fitted to. That is 0.9 of new points.
 _FAILED = 0.15
 
 

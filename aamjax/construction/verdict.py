@@ -5,7 +5,7 @@ from typing import NamedTuple
 from aamjax.model import Verdict
 
 _WORST_HELD_OUT = 0.15
-_NO_SUPPORT = 0.25
+_NO_SUPPORT, _CHANCE = 0.25, 1.9  # A mean over few landmarks must be so many standard errors too.
 _SOUGHT_SUPPORT = 0.85  # Shapes that were laid on the edges lie on some, whatever the object.
 _UNSETTLED = 0.1
 _LABEL = "label 10 to 20 of the images, and give them as --labelled"
@@ -22,6 +22,7 @@ class Findings(NamedTuple):
         estimated: The placement came from the images' edges.
         guess: And another place would have done as well.
         disagreement: Of the last cascade with the shapes that it had not seen, in object sizes.
+        points: The number of landmarks.
     """
 
     misreading: str = ""
@@ -31,6 +32,7 @@ class Findings(NamedTuple):
     estimated: bool = False
     guess: bool = False
     disagreement: float | None = None
+    points: int = 64
 
 
 def verdict_on(found: Findings, expected: float) -> Verdict:
@@ -69,7 +71,7 @@ def _fault(found: Findings) -> str:
             "the shapes match the images' edges in no one place, so their placement is a guess. "
             f"Check that they are of this object. Then {_LABEL}; or give boxes and --placement."
         )
-    if found.support is not None and found.support < _NO_SUPPORT:
+    if found.support is not None and found.support < max(_NO_SUPPORT, _CHANCE / found.points**0.5):
         return (
             "the landmarks lie on nothing that the images share. The shapes may be of another "
             f"object, or sit elsewhere in their boxes. Check them, or {_LABEL}."

@@ -17,9 +17,9 @@ RADIUS = 2.0
 """Nine in ten true points lie within so many expected errors of their landmarks."""
 
 CUES = ("disagreement", "likeness", "deformation", "response")
-SLOPES = np.array([0.38, -1.03, 0.10, -0.39], np.float32)
+SLOPES = np.array([0.40, -0.36, 0.14, -0.26], np.float32)
 """Of the log error on the `CUES`. These and `POINT_SLOPE` are from ``experiments.confidence``."""
-POINT_SLOPE = 0.4
+POINT_SLOPE = 0.21
 """Of a landmark's log error on its own log disagreement, within a fit."""
 
 _MODES = 20

@@ -17,7 +17,6 @@ from aamjax.pipeline.crop_set import picture_viewer
 from aamjax.pipeline.fit import fit, regions_of
 from aamjax.pipeline.supervision import rows_among
 from aamjax.shape.procrustes import overlaid, size
-from aamjax.status import FAILED
 
 MOST_CANDIDATES = 3000
 
@@ -65,10 +64,10 @@ def suggest(
         fits, mean = fit(model, some, corners, progress=progress), np.asarray(model.mean_shape)
         shapes = np.where(np.isnan(fits.shapes), mean, fits.shapes)
         assert fits.errors is not None
-        errors = np.nan_to_num(fits.errors.mean(1) / size(shapes), nan=1 - fits.confidence)
-        weights = np.minimum(errors, _WORST * np.median(errors)) ** 2 * ~np.isin(
-            fits.status, FAILED
+        errors = np.where(
+            np.isnan(fits.errors[:, 0]), 1 - fits.confidence, fits.errors.mean(1) / size(shapes)
         )
+        weights = np.minimum(errors, _WORST * np.median(errors)) ** 2
     features = _looks(mean, some, shapes)
     shown = np.linalg.norm(features, axis=1) > 0.5
     if not (shown & ~done).any():

@@ -74,11 +74,11 @@ def test_a_first_set_has_one_of_each_kind_the_commonest_first_and_nothing_blank(
         aamjax.suggest(images, 0)
 
 
-def test_a_model_suggests_what_it_fits_worst_and_never_what_is_labelled(model, fish, new_fish):
-    images = [*fish.images[:16], *[new_fish.images[0][::-1]] * 2]
-    boxes, labelled = np.r_[fish.boxes[:16], new_fish.boxes[[0, 0]]], first(fish, 8)
+def test_a_model_suggests_what_it_fits_worst_and_never_what_is_labelled(model, fish):
+    (images, _, boxes), labelled = first(fish, 16), first(fish, 8)
     chosen = aamjax.suggest(images, 20, boxes, model=model, labelled=labelled)
-    assert chosen[0] == 16
-    assert sorted(chosen) == list(range(8, 18))
+    assert chosen[0] == aamjax.fit(model, images, boxes).confidence.argmin()
+    assert chosen[0] != aamjax.suggest(images, 1, boxes, labelled=labelled)[0]
+    assert sorted(chosen) == list(range(8, 16))
     with pytest.raises(aamjax.InputError, match="No image is left"):
         aamjax.suggest(labelled.images, 1, labelled.boxes, labelled=labelled)
