@@ -9,6 +9,7 @@ train's labels for one purpose: it is trained at each of --sides, and the best o
 
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -57,8 +58,11 @@ def slopes(shapes: np.ndarray, truth: np.ndarray) -> list[float]:
 
 
 def ours(prior: Labelled, unlabelled: Labelled | None, test: Labelled) -> dict[str, Any]:
-    """The test errors after `construct`; or without unlabelled images, after `train`."""
-    options: dict[str, Any] = {"recipe": common.sized(aamjax.recipes.DEFAULT)}
+    """The test errors after `construct`; or without unlabelled images, after `train`.
+
+    Cross-validation changes no fit, and is left out.
+    """
+    options: dict[str, Any] = {"recipe": replace(common.sized(aamjax.recipes.DEFAULT), folds=0)}
     options["seed"], start = common.SEED.value, time.perf_counter()
     if unlabelled is None:
         model = aamjax.train(*prior, **options)

@@ -50,7 +50,7 @@ def better_maps(
             regressions = learn_cascade(replace(context, population=rest), cascade, labels, weights)
             fits[0, held] = rest.crops.map(regress, (regressions,), rest.starts, held).shape
         maps = learn_responses(
-            rest, replace(plan, views=min(plan.views, _VIEWS)), labels, weights, rng
+            rest, replace(plan, views=min(plan.views // 2, _VIEWS)), labels, weights, rng
         )
         for found, factor in zip(fits[1:], _SHARPNESS, strict=True):
             sharper = replace(maps, sharpness=maps.sharpness * np.float32(factor))

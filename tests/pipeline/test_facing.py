@@ -88,16 +88,10 @@ def test_a_doubtful_fit_is_tried_the_other_ways_and_comes_back_in_the_images_coo
     assert not aamjax.fit(one_way, mixed.images, mixed.boxes).mirrored.any()
 
 
-HEADLESS = pytest.mark.xfail(
-    raises=AssertionError, strict=False, reason="Rounding decides a fish whose head is hidden."
-)
-
-
 @pytest.mark.parametrize(
     ("labels", "count", "ways"),
     [
         pytest.param(True, 32, [0, 0, 0, 1], id="labels"),
-        pytest.param(True, 64, [0, 0, 0, 1], id="labels, occluded", marks=HEADLESS),
         pytest.param(False, 64, [0, 1], id="shapes"),
     ],
 )
@@ -110,6 +104,15 @@ def test_construction_finds_which_fish_are_mirrored(fish, new_fish, labels, coun
     assert error(fits.shapes, mixed.shapes) < 0.03
     new = flipped(new_fish, [1, 0])
     assert error(aamjax.fit(model, new.images, new.boxes).shapes, new.shapes) < 0.03
+
+
+def test_a_fish_whose_head_is_hidden_misleads_none_of_the_others(fish, new_fish):
+    mixed, others = flipped(fish, [0, 0, 0, 1]), np.arange(64) != 51
+    fits = aamjax.construct(
+        mixed.images, boxes=mixed.boxes, labelled=new_fish, recipe=SEARCHING
+    ).fits
+    assert (fits.mirrored == (np.arange(64) % 4 == 3))[others].all()
+    assert error(fits.shapes[others], mixed.shapes[others]) < 0.03
 
 
 def test_a_model_without_a_search_tries_every_fit_each_way_if_its_objects_face_so():

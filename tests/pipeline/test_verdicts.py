@@ -19,7 +19,7 @@ def test_a_calibration_is_honest_on_new_draws_whether_most_fits_are_right_or_few
     rng = np.random.default_rng(0)
 
     def draws(count, typical):
-        cues = rng.normal(0, 0.3, (count, len(SLOPES)))
+        cues = rng.normal(0, 0.6, (count, len(SLOPES)))
         levels = typical * np.exp(cues @ SLOPES + rng.normal(0, 0.3, count))
         misses = levels[:, None] * rng.rayleigh(0.8, (count, 10)) * np.linspace(0.4, 1.6, 10)
         return Evidence(np.ones(count), cues, np.zeros((count, 10))), misses
