@@ -18,10 +18,8 @@ _VIEW = Patches(64, orientations_and_shade, cells=3, count=24)
 _SAMPLE, _LENDERS, _PART = 16, 3, 256
 _FACTORS = np.exp2(np.arange(-48, 49) / 12)
 _INSIDE = 0.97
-_CLEARLY, _CHANCE = (
-    1.5,
-    0.05,
-)  # Another reading must gain so many times as much, and that much more.
+# Another reading must gain so many times as much, and that much more.
+_CLEARLY, _CHANCE = 1.5, 0.05
 _ODD, _LEAST_SCATTER = 3.5, 0.02
 _TWINS = (0.5, 0.35, 0.2)  # Of the usual distance between two pictures' features.
 _SHIFTS = to_points(np.outer([0.04, 0.1, 0.2], np.exp(0.25j * np.pi * np.arange(8)))).reshape(-1, 2)

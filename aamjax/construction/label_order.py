@@ -7,9 +7,9 @@ import numpy as np
 from aamjax.shape.model import ShapeModel
 from aamjax.shape.procrustes import modes_about, poses, similarity, to_complex, to_points
 
-_FOLDS = 10
+_FOLDS = 5
 _STRAYS = 8  # Swaps are tried among so many landmarks: those that are most out of place.
-_ODD, _MENDED = 3.0, 0.3  # In typical squared Mahalanobis distances; and the share that is left.
+_ODD = 3.0  # In typical squared Mahalanobis distances.
 _FEW_MIRRORED = 0.2
 
 
@@ -32,10 +32,7 @@ def disorders(mean: np.ndarray, shapes: np.ndarray, names: list[str]) -> dict[in
         orders[-1] = orders[-1, ::-1]
         left = _distances(models[folds[row]], shapes[row, orders]).sum(1)
         best = int(left.argmin())
-        # What the mending gains must outweigh a whole ordinary shape, twice over.
-        if given[row].sum() - left[best] > max(
-            (_ODD - 1) * typical, left[best] / _MENDED - left[best]
-        ):
+        if given[row].sum() > _ODD * left[best]:
             swapped = " and ".join(names[x] for x in pairs[best]) if best < len(pairs) else ""
             found[row] = (
                 f"landmarks {swapped} seem swapped" if swapped else "the order seems reversed"

@@ -126,7 +126,10 @@ def _faults(images: Sequence[ImageSource], fits: Fits, names: Sequence[str]) -> 
     rows = np.flatnonzero(~np.isin(fits.status, FITTED) & whole).tolist()
     if len(rows) < 3 or isinstance(images, Video):
         return {}
-    check = check_labels([images[row] for row in rows], fits.shapes[rows], names)
+    try:
+        check = check_labels([images[row] for row in rows], fits.shapes[rows], names)
+    except InputError:  # Shapes that no model could be made of can still be shown.
+        return {}
     if check.misreading:
         return dict.fromkeys(rows, f"the labels seem to {check.misreading}")
     return {rows[index]: fault for index, fault in check.suspects.items()}
@@ -161,9 +164,7 @@ def _summary(fits: Fits, errors: np.ndarray, model: Model | None, faults: int) -
     yield f"<p>{len(fits.shapes):,} objects: {html.escape(states)}. "
     if np.isfinite(fits.confidence).any():
         yield f"<b>{np.count_nonzero(fits.confidence < 0.5):,} have a confidence under 0.5.</b>"
-    yield (
-        f" <b>{faults:,} labels differ from the rest, and come first.</b>" * bool(faults) + "</p>\n"
-    )
+    yield (f" <b>Odd labels, which come first: {faults:,}.</b>" * bool(faults) + "</p>\n")
     if np.isfinite(errors).any():
         yield (
             f"<h2>Errors</h2><p>{len(errors):,} shapes have truth: mean error "

@@ -80,11 +80,8 @@ def write(file: TextIO, records: Iterable[Record], contents: Contents) -> None:
     parts = contents.point_names or _numbered(contents.shape[0])
     others = [x for x in contents.notes if x.startswith(f"{_NOBODY}/") and x[-2:] in ("/x", "/y")]
     # A project's labels must not have likelihoods. Its predictions do.
-    axes = [
-        "x",
-        "y",
-        *["likelihood"] * (contents.fields["errors"] > 0 and not is_labels(contents.path)),
-    ]
+    likely = contents.fields["errors"] > 0 and not is_labels(contents.path)
+    axes = ["x", "y", *["likelihood"] * likely]
     columns = [(owner, part, axis) for owner in owners for part in parts for axis in axes]
     columns += [(_NOBODY, x[len(_NOBODY) + 1 : -2], x[-1]) for x in others]
 
