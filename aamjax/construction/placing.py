@@ -13,7 +13,8 @@ from aamjax.construction.state import State
 from aamjax.placement import FLIPS, Crop, Placement, is_flat, place, to_crop, to_image
 from aamjax.shape.procrustes import modes_about, size, to_points
 
-_UNSURE = 0.85
+_FLIPPED_CREDIT = 0.85**2
+_UNSURE = 0.9
 
 
 @jax.jit
@@ -57,6 +58,6 @@ def on_edges(
     matches = [
         match_edges(x / size(x), field, x * crop.resolution + middle) for x in (*usual, *flipped)
     ]
-    credits = [1.0] * len(usual) + [_UNSURE**2] * len(flipped)
+    credits = [1.0] * len(usual) + [_FLIPPED_CREDIT] * len(flipped)
     best = matches[index := int(np.argmax(np.multiply([x.score for x in matches], credits)))]
     return (best.shape - middle) / crop.resolution, index, bool(best.rival > _UNSURE * best.score)

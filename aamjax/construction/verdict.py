@@ -1,12 +1,14 @@
 """Whether a run worked, from evidence that a wrong model cannot make for itself."""
 
+import math
 from typing import NamedTuple
 
 from aamjax.model import Verdict
 
 _WORST_HELD_OUT = 0.15
-_NO_SUPPORT, _CHANCE = 0.25, 1.9  # A mean over few landmarks must be so many standard errors too.
-_SOUGHT_SUPPORT = 0.85  # Shapes that were laid on the edges lie on some, whatever the object.
+_NO_SUPPORT = 0.25
+# In standard errors of the support. Shapes that were laid on edges lie on some, of any object.
+_CHANCE, _SOUGHT = 1.9, 5.0
 _UNSETTLED = 0.1
 _LABEL = "label 10 to 20 of the images, and give them as --labelled"
 
@@ -22,7 +24,7 @@ class Findings(NamedTuple):
         estimated: The placement came from the images' edges.
         guess: And another place would have done as well.
         disagreement: Of the last cascade with the shapes that it had not seen, in object sizes.
-        points: The number of landmarks.
+        points: The number of landmarks that the support is a mean of.
     """
 
     misreading: str = ""
@@ -65,13 +67,13 @@ def _fault(found: Findings) -> str:
                 "show another object than the labelled ones; if not, label some of them."
             )
         return ""
-    weak = found.support is not None and found.support < _SOUGHT_SUPPORT
-    if found.guess or (found.estimated and weak):
+    support, error = math.inf if found.support is None else found.support, found.points**-0.5
+    if found.guess or (found.estimated and support < _SOUGHT * error):
         return (
             "the shapes match the images' edges in no one place, so their placement is a guess. "
             f"Check that they are of this object. Then {_LABEL}; or give boxes and --placement."
         )
-    if found.support is not None and found.support < max(_NO_SUPPORT, _CHANCE / found.points**0.5):
+    if support < max(_NO_SUPPORT, _CHANCE * error):
         return (
             "the landmarks lie on nothing that the images share. The shapes may be of another "
             f"object, or sit elsewhere in their boxes. Check them, or {_LABEL}."

@@ -101,7 +101,7 @@ def _findings(run: Run, check: LabelCheck) -> Findings:
         run.surveyed.guessed == "pose",
         run.surveyed.unsure,
         state.disagreement / population.crop.resolution if state.was_regressed else None,
-        state.shapes.shape[1],
+        min(state.shapes.shape[1], _EDGES.count),
     )
 
 
