@@ -8,6 +8,7 @@ from . import runtime as runtime
 from . import shape as shape
 from . import synthetic as synthetic
 from . import warp as warp
+from .backbones.encoder import Backbone as Backbone
 from .construction import recipes as recipes
 from .construction.cascades import learn_cascade as learn_cascade
 from .construction.levels import fit_level as fit_level
@@ -48,6 +49,7 @@ from .io.boxes import read_boxes as read_boxes
 from .io.boxes import write_boxes as write_boxes
 from .io.datasets import Labelled as Labelled
 from .io.datasets import read_labelled as read_labelled
+from .io.facts import info as info
 from .io.fingerprint import fingerprint as fingerprint
 from .io.images import read_image as read_image
 from .io.landmarks import read_landmarks as read_landmarks
@@ -59,6 +61,7 @@ from .io.objects import read_objects as read_objects
 from .io.outputs import write_annotations as write_annotations
 from .io.records import Record as Record
 from .io.video import read_video as read_video
+from .io.weights import load_backbone as load_backbone
 from .metrics import evaluate as evaluate
 from .model import Level as Level
 from .model import Model as Model
@@ -78,7 +81,6 @@ from .pipeline.detect import detect as detect
 from .pipeline.fit import fit as fit
 from .pipeline.fit import fit_stream as fit_stream
 from .pipeline.fit import starting_shapes as starting_shapes
-from .pipeline.info import info as info
 from .pipeline.inspection import appearances as appearances
 from .pipeline.inspection import crops as crops
 from .pipeline.inspection import parameters as parameters

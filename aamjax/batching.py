@@ -13,6 +13,7 @@ import numpy as np
 from jax.sharding import PartitionSpec
 
 from aamjax.runtime.devices import AXIS, mesh, replicated, sharded, workers
+from aamjax.runtime.traces import traced
 
 __all__ = ["Batched", "in_threads", "padded_batches"]
 
@@ -20,11 +21,13 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # By default XLA's CPU compiler drops `numerics.stored` before it fuses, splits small loops over
-# cores that other batches are using, and fills half of an AVX-512 register. Options are accepted
-# only by an outermost jit, so the pure functions carry none.
+# cores that other batches are using, and fills half of an AVX-512 register. Its newer emitters
+# take half as long again to compile. Options are accepted only by an outermost jit, so the pure
+# functions carry none.
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
     "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_use_fusion_emitters": False,
 }
 
 # On a CPU, jaxlib's LAPACK calls on a batch block one of XLA's threads while they wait for the
@@ -60,7 +63,7 @@ class Batched(Generic[R]):
                 over_batch, mesh=mesh(), in_specs=specs, out_specs=split, check_vma=False
             )(*arguments)
 
-        self._jitted, self._shared = jax.jit(over_devices), shared
+        self._program, self._function, self._shared = over_devices, function, shared
         self._programs: dict[Hashable, tuple[Any, Any]] = {}
         self._compiling = threading.Lock()
 
@@ -85,7 +88,8 @@ class Batched(Generic[R]):
             if key not in self._programs:
                 if len(self._programs) >= _PROGRAMS_KEPT:
                     del self._programs[next(iter(self._programs))]
-                lowered = self._jitted.lower(*arguments)
+                program = traced(self._program, (self._function, self._shared), arguments)
+                lowered = jax.jit(program).lower(*arguments)
                 alone = _BATCHED_LAPACK.search(lowered.as_text())
                 turn = _LAPACK_TURN if alone else contextlib.nullcontext()
                 options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from aamjax import shape
 from aamjax.checks import as_shapes
 from aamjax.errors import InputError
-from aamjax.shape.procrustes import learn_shape_model, poses, size, to_complex
+from aamjax.shape.procrustes import poses, size, to_complex
 from aamjax.status import FAILED
 
 __all__ = [
@@ -105,7 +106,7 @@ def failure_rate(errors: ArrayLike, limit: float = FAILURE) -> float:
 def procrustes_variance(shapes: np.ndarray) -> float:
     """The mean squared distance of shapes from their mean, aligned and of unit centroid size."""
     aligned = to_complex(shapes) - to_complex(shapes).mean(1, keepdims=True)
-    turn, _, mirrored = poses(np.asarray(learn_shape_model(shapes).model.mean), shapes)
+    turn, _, mirrored = poses(np.asarray(shape.learn_shape_model(shapes).model.mean), shapes)
     aligned = aligned / (turn / abs(turn)) / np.linalg.norm(aligned, axis=1, keepdims=True)
     return float(np.where(mirrored[:, None], aligned.conj(), aligned).var(0, ddof=1).sum())
 

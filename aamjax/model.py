@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from aamjax.appearance import AppearanceModel, reconstruct
+from aamjax.backbones.encoder import Encoder
 from aamjax.numerics import Tensor, pytree, static
 from aamjax.placement import Crop, Placement
 from aamjax.regression.cascade import Regressions
@@ -94,12 +95,14 @@ class Search:
         maps: Judge them. In a model without a cascade, they also take its place.
         always: Search for every object. Otherwise a box's placement is tried first.
         framing: Corrects the maps' fits, if the labelled pictures were framed alike.
+        encoder: Gives the maps their tokens, if they were learned with a backbone.
     """
 
     locator: Locator
     maps: ResponseMaps
     always: bool = static(default=False)
     framing: Framing | None = None
+    encoder: Encoder | None = None
 
 
 class Round(NamedTuple):

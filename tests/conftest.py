@@ -9,7 +9,7 @@ import pytest
 import aamjax
 from aamjax.io.crops import cut_crops
 from aamjax.placement import to_crop
-from aamjax.shape.procrustes import learn_shape_model
+from aamjax.shape.learning import learn_shape_model
 from aamjax.warp.frame import build_frame
 from tests.helpers import SEARCHING, SMALL
 

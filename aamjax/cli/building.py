@@ -15,6 +15,7 @@ from aamjax.cli.shared import WHOLE_IMAGES, Tally, algorithm_of, start_computing
 from aamjax.errors import FailedRun, InputError, Mistakes
 from aamjax.io.annotations import Annotations
 from aamjax.io.datasets import labelled_from, read_examples
+from aamjax.io.facts import info, info_lines
 from aamjax.io.files import is_device
 from aamjax.io.landmarks import Reading, labels_among, usable
 from aamjax.io.objects import Objects, Pictures, is_video
@@ -22,7 +23,6 @@ from aamjax.io.outputs import Outputs, check_folder, not_boxes
 from aamjax.io.replacing import Output
 from aamjax.io.schemes import in_order
 from aamjax.io.suffixes import START_PICTURE
-from aamjax.pipeline.info import info_lines
 from aamjax.pipeline.names import feature_named
 from aamjax.pipeline.specimens import Specimens, specimens_of
 from aamjax.pipeline.supervision import checked_placement
@@ -92,7 +92,12 @@ def train(flags: Namespace) -> None:
     start_computing(flags)
     with outputs.held(leads()):
         model = aamjax.train(
-            *labelled, recipe=recipe, seed=flags.seed, point_names=_names(labels), progress=leads()
+            *labelled,
+            recipe=recipe,
+            backbone=flags.backbone,
+            seed=flags.seed,
+            point_names=_names(labels),
+            progress=leads(),
         )
         if leads():
             _save(model, output)
@@ -102,7 +107,7 @@ def train(flags: Namespace) -> None:
 def _checked_job(flags: Namespace, outputs: Outputs) -> _Job:
     mistakes, reading = Mistakes(), Reading(flags.images, flags.y_up, flags.category)
     examples = labels = given = shapes = known = None
-    arguments = {"placement": flags.placement, "seed": flags.seed}
+    arguments = {"placement": flags.placement, "seed": flags.seed, "backbone": flags.backbone}
     with mistakes.noted():
         model = outputs.file(flags.out, ".aam")
     with mistakes.noted():
@@ -201,7 +206,7 @@ def _conclude(model: "aamjax.Model") -> None:
 def _save(model: "aamjax.Model", output: Output) -> None:
     with output.writing() as path:
         aamjax.save_model(model, path)
-    for label, text in info_lines(model):
+    for label, text in info_lines(info(model)):
         if label.startswith("Cross"):
             _log.info("%s: %s.", label, text)
     _log.info("Wrote %s.", output.path)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 import aamjax
-from aamjax.cli.shared import WHOLE_IMAGES, Tally, algorithm_of, start_computing
+from aamjax.cli.shared import WHOLE_IMAGES, Tally, algorithm_of, model_to_fit, start_computing
 from aamjax.errors import InputError, Mistakes
 from aamjax.io.coordinates import stacked
 from aamjax.io.files import atomic_write
@@ -22,7 +22,6 @@ from aamjax.io.replacing import Output
 from aamjax.io.schemes import in_order
 from aamjax.numerics import concatenated
 from aamjax.pipeline.fit import checked_starts
-from aamjax.pipeline.names import feature_named
 from aamjax.pipeline.objects import Fits
 from aamjax.pipeline.specimens import Specimens, specimens_of
 from aamjax.pipeline.track import FOUND, track_stream
@@ -90,7 +89,7 @@ def _checked_job(flags: Namespace, outputs: Outputs) -> _Job:
     with mistakes.noted():
         history = flags.history and outputs.file(flags.history, ".npz")
     with mistakes.noted():
-        model = aamjax.load_model(flags.model, *map(feature_named, flags.feature))
+        model = model_to_fit(flags)
     with mistakes.noted():
         algorithm = algorithm_of(flags)
     with mistakes.noted():

@@ -87,6 +87,7 @@ def _suggest(suggest: Command) -> None:
     _path(suggest, "--model", "MODEL", "prefer the images that this fits worst")
     _path(suggest, "--labelled", "PATH", "the labels so far, whose images are not chosen")
     _path(suggest, "--boxes", "FILE", _BOXES)
+    _backbone(suggest)
     _own_feature(suggest)
     _reading(suggest)
     _overwrite(suggest)
@@ -130,6 +131,7 @@ def _building(command: Command) -> None:
         default="default",
         help="accurate takes up to five times as long, here and in fit",
     )
+    _backbone(command, "pretrained features, such as facebook/dinov2-small, which is downloaded")
     command.add_argument("--seed", type=int, default=0, metavar="N")
     _reading(command)
     method = command.add_argument_group("the method")
@@ -171,6 +173,7 @@ def _fit(fit: Command) -> None:
         help="the images are frames, in natural order; only the first needs a box",
     )
     fit.add_argument("--use", choices=("both", "cascade", "generative"), default="both")
+    _backbone(fit)
     _own_feature(fit)
     _writing_fits(fit)
     _reading(fit)
@@ -279,6 +282,12 @@ def _own_feature(command: Command) -> None:
         metavar="MODULE:NAME",
         help="your own feature or regressor, if the model was built with one",
     )
+
+
+def _backbone(
+    command: Command, text: str = "the model's backbone, if its weights have moved"
+) -> None:
+    command.add_argument("--backbone", metavar="NAME|DIR", help=text)
 
 
 def _cluster(command: Command) -> None:

@@ -13,6 +13,7 @@ from aamjax.checks import same_points
 from aamjax.errors import InputError, Mistakes
 from aamjax.io.annotations import Annotations
 from aamjax.io.coordinates import stacked, upright, with_images
+from aamjax.io.facts import info_lines, saved_info
 from aamjax.io.landmarks import Reading
 from aamjax.io.names import pair
 from aamjax.io.objects import Pictures, is_video
@@ -76,7 +77,7 @@ def report(flags: Namespace) -> None:
     with mistakes.noted():
         output = outputs.file(flags.out, ".html")
     with mistakes.noted():
-        model = flags.model and aamjax.load_model(flags.model, *map(feature_named, flags.feature))
+        model = flags.model and _model(flags)
     with mistakes.noted():
         pictures = Pictures(flags.images)
         objects, fitted = pictures.shown(_fitted(flags).records, f"row of {flags.fitted}", True)
@@ -105,15 +106,17 @@ def report(flags: Namespace) -> None:
 
 
 def info(flags: Namespace) -> None:
-    from aamjax.pipeline.info import info_lines
-
-    model = aamjax.load_model(flags.model, *map(feature_named, flags.feature))
+    facts = saved_info(flags.model) or aamjax.info(_model(flags))
     if flags.json:
-        print(json.dumps(aamjax.info(model)))
+        print(json.dumps(facts))
         return
-    for label, text in info_lines(model):
+    for label, text in info_lines(facts):
         lines = (part for line in text.splitlines() for part in textwrap.wrap(line, 96))
         print(f"{label:24}" + f"\n{'':24}".join(lines))
+
+
+def _model(flags: Namespace) -> "aamjax.Model":
+    return aamjax.load_model(flags.model, *map(feature_named, flags.feature), backbone=False)
 
 
 def _fitted(flags: Namespace) -> Annotations:

@@ -9,7 +9,7 @@ from pathlib import Path
 import aamjax
 from aamjax.errors import InputError
 from aamjax.io.records import Record
-from aamjax.pipeline.names import rule_named
+from aamjax.pipeline.names import feature_named, rule_named
 from aamjax.runtime.cache import use_compilation_cache
 from aamjax.runtime.devices import join_cluster
 from aamjax.runtime.limits import keep_within_limits
@@ -26,8 +26,14 @@ def start_computing(flags: Namespace) -> None:
         raise InputError("Give --coordinator, --processes and --process-id together.")
     if None not in cluster:
         join_cluster(*cluster)  # type: ignore[arg-type]
-    use_compilation_cache()
+    use_compilation_cache(traces=True)
     keep_within_limits()
+
+
+def model_to_fit(flags: Namespace) -> "aamjax.Model":
+    """The flags' model, with its own functions and its backbone's weights."""
+    own = map(feature_named, flags.feature)
+    return aamjax.load_model(flags.model, *own, backbone=flags.backbone or True)
 
 
 def algorithm_of(flags: Namespace) -> "aamjax.Algorithm":

@@ -4,7 +4,7 @@ import logging
 from argparse import Namespace
 
 import aamjax
-from aamjax.cli.shared import start_computing
+from aamjax.cli.shared import model_to_fit, start_computing
 from aamjax.errors import InputError, Mistakes
 from aamjax.io.datasets import read_labelled
 from aamjax.io.files import atomic_text
@@ -13,7 +13,6 @@ from aamjax.io.objects import Pictures, is_video
 from aamjax.io.outputs import Outputs, not_boxes
 from aamjax.io.records import written
 from aamjax.io.tables import as_text, write_rows
-from aamjax.pipeline.names import feature_named
 
 _log = logging.getLogger("aamjax")
 
@@ -30,7 +29,7 @@ def suggest(flags: Namespace) -> None:
             )
         (names, images, boxes), _ = Pictures(flags.images).boxed(flags.boxes, flags.category)
     with mistakes.noted():
-        model = flags.model and aamjax.load_model(flags.model, *map(feature_named, flags.feature))
+        model = flags.model and model_to_fit(flags)
     with mistakes.noted():
         labelled = flags.labelled and read_labelled(
             flags.labelled, None, flags.images, flags.y_up, flags.category

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aamjax.backbones.encoder import Encoder
 from aamjax.construction import work
 from aamjax.construction.locating import learn_locator
 from aamjax.construction.maps import learn_responses
@@ -27,6 +28,7 @@ class Seen(NamedTuple):
     shapes: np.ndarray
     boxes: np.ndarray
     framing: Framing | None
+    encoder: Encoder | None
 
 
 def with_search(
@@ -54,4 +56,4 @@ def with_search(
     maps = learn_responses(context.population, plan.maps, state.shapes, weights, context.rng)
     context.advance(work.of_responses(plan.maps, 2 * plan.maps.views))
     always = bool(turned or far.mean() > _FEW_FAR)
-    return replace(model, search=Search(locator, maps, always, seen.framing))
+    return replace(model, search=Search(locator, maps, always, seen.framing, seen.encoder))

@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 
+from aamjax.shape.learning import modes_about
 from aamjax.shape.model import ShapeModel
-from aamjax.shape.procrustes import modes_about, poses, similarity, to_complex, to_points
+from aamjax.shape.procrustes import poses, similarity, to_complex, to_points
 
 _FOLDS = 5
 _STRAYS = 8  # Swaps are tried among so many landmarks: those that are most out of place.

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import jax
 import numpy as np
+import scipy.linalg
 from jax import Array
 
 from aamjax.construction.plans import ResponsePlan
 from aamjax.construction.population import Population
-from aamjax.numerics import concatenated, take
+from aamjax.numerics import concatenated, one_by_one, take
 from aamjax.placement import Crop
 from aamjax.regression.locator import grid_of
 from aamjax.regression.regressors import Linear, ridge
@@ -56,7 +57,7 @@ def learn_responses(
     groups = [_seen(population, blank, shapes, x, views, rng) for x, views in kinds if x.any()]
     found, blocks, points = concatenated(groups)
     found = found.reshape(blocks.size, -1)
-    reduction = _reduction(found, plan.components)
+    reduction = _reduction(found, plan.components, blank.tokens)
     reduced = found @ reduction.weights.T + reduction.bias
     corners = cells.reshape(len(cells) // 2, 2, -1, 2, 2).swapaxes(1, 2).reshape(-1, 4, 2)
     corners, points = corners[blocks.ravel()], np.repeat(points, blocks.shape[1], 0)
@@ -104,6 +105,7 @@ def _blank(plan: ResponsePlan, population: Population) -> ResponseMaps:
         Crop(height, width, plan.resolution, 1),
         octave_for(population.crop.resolution, plan.resolution),
         plan.feature,
+        population.crops.tokens,
     )
 
 
@@ -167,6 +169,7 @@ def _seen(
     return Samples(batches, joined=population.crops.joined).arrays()[:3]
 
 
+@one_by_one
 def _some(maps: ResponseMaps, pyramid: Pyramid, pairs: Array) -> Array:
     found = descriptors(maps, pyramid, pairs[:3])
     return take(found.reshape(-1, found.shape[-1]), pairs[3:].astype(np.int32).ravel())
@@ -178,7 +181,18 @@ def _nearness(places: np.ndarray, points: np.ndarray) -> np.ndarray:
     return np.exp(np.maximum((x * x + y * y) * np.float32(-0.5 / _TARGET**2), -30))
 
 
-def _reduction(found: np.ndarray, count: int) -> Linear:
+def _reduction(found: np.ndarray, count: int, tokens: int) -> Linear:
+    """The last columns are ``tokens``, which are reduced already, and get half the variance."""
+    cells = principal(found[:, : -tokens or None], count)
+    if not tokens:
+        return cells
+    gain = np.sqrt(count / (found[:, -tokens:].var(0).sum() + 1e-12))
+    halves = cells.weights, gain * np.eye(tokens)
+    weights = (scipy.linalg.block_diag(*halves) * 0.5**0.5).astype(np.float32)
+    return Linear(weights, -weights @ found.mean(0))
+
+
+def principal(found: np.ndarray, count: int) -> Linear:
     """Principal components, a little whitened, with a mean variance of 1."""
     mean = found.mean(0)
     some = found[:: len(found) // 8000 + 1] - mean

@@ -11,7 +11,8 @@ from aamjax.construction.population import Population, Viewer, frames_of
 from aamjax.construction.recipes import CONGEAL
 from aamjax.construction.state import State
 from aamjax.placement import FLIPS, Crop, Placement, is_flat, place, to_crop, to_image
-from aamjax.shape.procrustes import modes_about, size, to_points
+from aamjax.shape.learning import modes_about
+from aamjax.shape.procrustes import size, to_points
 
 _FLIPPED_CREDIT = 0.85**2
 _UNSURE = 0.9

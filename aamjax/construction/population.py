@@ -32,6 +32,8 @@ class Crops(Protocol):
     """The same number for copies of one picture."""
     groups: np.ndarray
     """The same for those; and in a large set, for the pictures that are most alike."""
+    tokens: int
+    """The channels of the `Tokens` that response maps find in their pyramids, or 0."""
 
     def map(
         self, function: Callable[..., Any], shared: tuple, shapes: np.ndarray, chosen: np.ndarray

@@ -23,16 +23,9 @@ from aamjax.placement import (
     ways_faced,
 )
 from aamjax.regression.framing import Framing
+from aamjax.shape.learning import learn_shape_model, modes_about
 from aamjax.shape.model import ShapeModel
-from aamjax.shape.procrustes import (
-    learn_shape_model,
-    modes_about,
-    overlaid,
-    poses,
-    size,
-    to_complex,
-    to_points,
-)
+from aamjax.shape.procrustes import overlaid, poses, size, to_complex, to_points
 from aamjax.shape.symmetry import Symmetry, find_symmetry, mirrored
 
 _ESTIMATED = "estimated from the images' edges"

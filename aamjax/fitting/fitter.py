@@ -22,7 +22,7 @@ from aamjax.regression.cascade import Regressions, regress
 from aamjax.regression.framing import Framing, framed
 from aamjax.regression.responses import ResponseMaps
 from aamjax.shape.model import ShapeModel
-from aamjax.warp.sampling import Image, build_pyramid
+from aamjax.warp.sampling import Image, Tokens, build_pyramid
 from aamjax.warp.warping import warped_features
 
 if TYPE_CHECKING:
@@ -99,12 +99,15 @@ def fit_crop(
     crop: Image,
     start: Float[Tensor, "points 2"],
     window: Float[Tensor, "2 3"] | None = None,
+    tokens: Tokens | None = None,
 ) -> Fit:
     """Fit a crop, (channels, height, width), from a shape in its coordinates.
 
-    ``window`` says which part of the crop lies in the picture: see `warp.Pyramid`.
+    ``window`` says which part of the crop lies in the picture: see `warp.Pyramid`. A model that has
+    a backbone needs the crop's ``tokens``, unless it is set up for the generative fit alone.
     """
-    judge, pyramid, shape = fitter.confidence, build_pyramid(crop, window), real(jnp.asarray(start))
+    judge, shape = fitter.confidence, real(jnp.asarray(start))
+    pyramid = build_pyramid(crop, window, tokens)
     features = others = state = None
     response: Array | float = jnp.nan
     if fitter.cascade and not fitter.problems:

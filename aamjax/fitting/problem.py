@@ -12,11 +12,15 @@ from jax import Array, lax
 from aamjax.appearance import check_basis
 from aamjax.fitting import compositions
 from aamjax.fitting.algorithm import Algorithm
+from aamjax.fitting.variants import Variant
 from aamjax.model import Level
 from aamjax.numerics import Tensor, channel_sum, contract, inner, pytree, real, stack
-from aamjax.shape.model import basis, decompose
+from aamjax.shape.model import SIMILARITY, basis, decompose
 from aamjax.warp.triangles import interior
 from aamjax.warp.warping import anchors, gradients, positions
+
+RIDGE = 1e-3
+"""Added to the diagonal of every shape Hessian."""
 
 _ESTIMATES_ERROR = 0.003  # Along one mode, for each point, in object sizes.
 
@@ -41,6 +45,7 @@ class Tables:
             appearance parameters, so this gives J'A without touching a cell. Only where it is used.
         projected: (n, features): project-out's steepest-descent images. Only where it is used.
         projected_hessian: (n, n): its Hessian.
+        whitening: W, for which W'HW = I at the training images' mean H. Only where it is used.
     """
 
     mask: Array
@@ -54,6 +59,7 @@ class Tables:
     coupling: Array | None
     projected: Array | None
     projected_hessian: Array | None
+    whitening: Array | None = None
 
 
 @pytree
@@ -70,7 +76,11 @@ def prepare(level: Level, algorithm: Algorithm | None = None) -> Problem:
     """Do a level's set-up, once for any number of images. It is pure, and can be differentiated."""
     check_basis(level.appearance)
     level, algorithm = real(level), algorithm or Algorithm()
-    return Problem(level, algorithm, _tables(level, *table_kinds(algorithm)))
+    *kinds, preconditioned = table_kinds(algorithm)
+    tables = _tables(level, *kinds)
+    if preconditioned:
+        tables = replace(tables, whitening=_whitening(level, tables, preconditioned, kinds[0]))
+    return Problem(level, algorithm, tables)
 
 
 def about(problem: Problem, shape: Tensor) -> Problem:
@@ -83,12 +93,13 @@ def about(problem: Problem, shape: Tensor) -> Problem:
     return replace(problem, prior_mean=trust * decompose(model, shape).weights)
 
 
-def table_kinds(algorithm: Algorithm) -> tuple[bool, bool, bool]:
-    """All that tables depend on: priors, a constant Jacobian, and a tabulated J'A."""
+def table_kinds(algorithm: Algorithm) -> tuple[bool, bool, bool, Variant | None]:
+    """All that tables depend on: priors, a constant Jacobian, a tabulated J'A, a mean Hessian."""
     variant, inverse = algorithm.variant, algorithm.templates is compositions.inverse
     precomputable = variant.coupled and inverse and algorithm.robust is None
     constant = precomputable and variant.fixed_template and not variant.joint
-    return algorithm.priors, constant, precomputable and not constant
+    preconditioned = variant if algorithm.rule.preconditioned else None
+    return algorithm.priors, constant, precomputable and not constant, preconditioned
 
 
 def descent_images(warp_jacobian: Tensor, template: Gradients) -> Array:
@@ -137,3 +148,30 @@ def _tables(level: Level, priors: bool, constant: bool, coupled: bool) -> Tables
         mask, inside, jacobian, squared, at_edges, noise, precision, diagonal,
         coupling, projected, hessian,
     )  # fmt: skip
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def _whitening(level: Level, tables: Tables, variant: Variant, priors: bool) -> Array:
+    """J is linear in the appearance parameters, so the mean of J'J follows from their variances."""
+    model, block = level.appearance, 1 + tables.appearance_precision
+
+    def template(features: Tensor) -> Gradients:
+        return gradients(level.frame, jnp.asarray(features), tables.interior)
+
+    def added(total: Array, component: Tensor) -> tuple[Array, None]:
+        return total + structure_tensor(template(component)), None
+
+    tensor = structure_tensor(template(model.mean))
+    if not variant.fixed_template:
+        tensor = lax.scan(added, tensor, model.basis * jnp.sqrt(model.variances)[:, None])[0]
+    (xx, xy, yy), (x, y) = tensor, tables.warp_jacobian.swapaxes(0, 1)
+    prior = level.prior_weight * tables.noise / level.shape_model.variances * priors
+    hessian = inner(xx * x + xy * y, x) + inner(xy * x + yy * y, y)
+    hessian += jnp.diag(jnp.pad(prior, (SIMILARITY, 0)) + RIDGE)
+    if variant.coupled:
+        coupling = inner(descent_images(tables.warp_jacobian, template(model.mean)), model.basis)
+        joint = jnp.block([[hessian, -coupling], [-coupling.T, jnp.diag(block)]])
+        hessian = joint if variant.joint else hessian - inner(coupling / block, coupling)
+    scale = lax.rsqrt(jnp.diagonal(hessian))
+    values, vectors = jnp.linalg.eigh(hessian * scale * scale[:, None])
+    return scale[:, None] * vectors * lax.rsqrt(jnp.maximum(values, 1e-4))

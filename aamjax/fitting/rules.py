@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.tree_util import Partial
 
-from aamjax.numerics import function, one_by_one, pytree
+from aamjax.numerics import contract, function, inner, one_by_one, pytree, static
 
 if TYPE_CHECKING:
     import optax
@@ -23,11 +23,13 @@ __all__ = [
     "diagonal_hessian",
     "from_optax",
     "gauss_newton",
+    "preconditioned",
     "regulated",
     "steepest_descent",
 ]
 
 _ROUNDING = 1e-9
+_TINY = 1e-20
 
 
 class System(Protocol):
@@ -45,6 +47,9 @@ class System(Protocol):
     def reference_diagonal(self) -> Array:
         """The diagonal of H at the mean appearance. It is precomputed, so it costs nothing."""
 
+    def whitening(self) -> Array:
+        """W, for which W'HW = I at the training images' mean H. It is precomputed."""
+
     def curvature(self, direction: Array) -> Array:
         """direction' H direction, without forming H."""
 
@@ -57,10 +62,14 @@ class System(Protocol):
 
 @pytree
 class StepRule:
-    """``init(system) -> state`` and ``step(system, state) -> (increment, state)``."""
+    """``init(system) -> state`` and ``step(system, state) -> (increment, state)``.
+
+    A rule that calls `System.whitening` says that it is ``preconditioned``.
+    """
 
     init: Callable[[System], Any] = function()
     step: Callable[[System, Any], tuple[Array, Any]] = function()
+    preconditioned: bool = static(default=False)
 
 
 @one_by_one  # Which also lets batches run side by side: see `batching.Batched`.
@@ -107,6 +116,16 @@ def regulated(
     return StepRule(Partial(_regulated_init, start), Partial(_regulated, eta_inc, eta_dec, cap))
 
 
+def preconditioned(start: float = 1.8, cap: float = 2.5, alignment: float = 0.85) -> StepRule:
+    """Secant steps in the basis that whitens the training images' mean Hessian.
+
+    The first step is ``start`` times the whitened gradient. Later ones are those of BFGS with a
+    memory of one step. The change of gradient is first damped, so that it shows a curvature of at
+    least 1 / ``cap``, and a cosine with that step of about ``alignment`` or more.
+    """
+    return StepRule(_secant_init, Partial(_secant, start, cap, alignment), preconditioned=True)
+
+
 def from_optax(optimiser: "optax.GradientTransformation") -> StepRule:
     """Any gradient-driven optax optimiser. Keep the rule: each one made here compiles anew.
 
@@ -149,6 +168,34 @@ def _steepest_descent(system: System, state: None) -> tuple[Array, None]:
     gradient = system.gradient()
     direction = -gradient / system.reference_diagonal()
     return direction * -jnp.sum(gradient * direction) / (system.curvature(direction) + 1e-20), None
+
+
+class _Secant(NamedTuple):
+    step: Array
+    gradient: Array
+
+
+def _secant_init(system: System) -> _Secant:
+    return _Secant(*jnp.zeros((2, system.whitening().shape[1])))
+
+
+def _secant(
+    start: float, cap: float, alignment: float, system: System, last: _Secant
+) -> tuple[Array, _Secant]:
+    gradient = contract(system.gradient(), system.whitening())
+    moved = jnp.sum(last.step**2) > _TINY
+    length = jnp.sqrt(jnp.sum(last.step**2) + _TINY)
+    along, change = last.step / length, (gradient - last.gradient) / length * moved
+    # An AAM's gradient is only nearly that of its cost, and undamped secants would drift with it.
+    shown = jnp.sum(along * change)
+    least = jnp.maximum(1 / cap, alignment * jnp.sqrt(jnp.sum(change**2) + _TINY))
+    curvature = jnp.maximum(shown, least)
+    change += (curvature - shown) * along
+    first = jnp.sum(along * gradient) / curvature
+    rest = (gradient - first * change) * curvature / jnp.maximum(jnp.sum(change**2), curvature**2)
+    secant = rest + along * (first - jnp.sum(change * rest) / curvature)
+    step = -jnp.where(moved, secant, start * gradient)
+    return inner(system.whitening(), step), _Secant(step, gradient)
 
 
 class _Regulation(NamedTuple):

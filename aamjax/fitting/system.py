@@ -14,7 +14,7 @@ from jax import Array
 
 from aamjax.appearance import project, reconstruct
 from aamjax.fitting.jacobian import Jacobian
-from aamjax.fitting.problem import Problem
+from aamjax.fitting.problem import RIDGE, Problem
 from aamjax.fitting.robust import cell_weights
 from aamjax.fitting.rules import solve_positive
 from aamjax.numerics import contract, inner, stored
@@ -22,7 +22,6 @@ from aamjax.shape.model import SIMILARITY, Parameters, compose, synthesise
 from aamjax.warp.sampling import Pyramid
 from aamjax.warp.warping import warped_features, where_visible
 
-_RIDGE = 1e-3
 _LIMIT = 3.0
 
 
@@ -119,6 +118,14 @@ class AppearanceSystem:
         shape = jnp.tile(self._tables.reference_diagonal, len(self.jacobian.gradients))
         return self._joined(shape, jnp.ones(len(self._basis))) + self._prior()
 
+    def whitening(self) -> Array:
+        if (matrix := self._tables.whitening) is None:
+            raise ValueError("This rule must be made as StepRule(init, step, preconditioned=True).")
+        # The unknowns that a second template adds have no mean Hessian, and stay at 0.
+        count = len(self._tables.reference_diagonal)
+        others = jnp.zeros((self._count - count, len(matrix)))
+        return jnp.concatenate([matrix[:count], others, matrix[count:]])
+
     def curvature(self, direction: Array) -> Array:
         tables, prior = self._tables, jnp.sum(self._prior() * direction**2)
         if tables.projected_hessian is not None:
@@ -203,7 +210,7 @@ class AppearanceSystem:
 
     def _prior(self) -> Array:
         """What is added to the Hessian's diagonal."""
-        shape = self._at_modes(self._precision) + _RIDGE
+        shape = self._at_modes(self._precision) + RIDGE
         return self._joined(shape, self._tables.appearance_precision)
 
     def _joined(self, shape: Array, appearance: Array) -> Array:

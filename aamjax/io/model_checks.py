@@ -7,16 +7,18 @@ from typing import Any
 import jax
 import numpy as np
 
+from aamjax.backbones.encoder import MOST_TOKENS, Encoder, encode
 from aamjax.checks import MAX_POINTS
 from aamjax.fitting.confidence import CUES
 from aamjax.fitting.fitter import MAX_ITERATIONS
 from aamjax.fitting.local_model import fit_responses
 from aamjax.model import Model
+from aamjax.placement import Crop
 from aamjax.regression.locator import Locator, candidates, extent_of
 from aamjax.regression.responses import ResponseMaps
 from aamjax.shape.model import ShapeModel
 from aamjax.warp.frame import ReferenceFrame
-from aamjax.warp.sampling import OCTAVES
+from aamjax.warp.sampling import OCTAVES, Tokens, build_pyramid
 
 _MOST_PARTS = 100
 _MOST_SIDE = 4096
@@ -46,6 +48,7 @@ def check_model(model: Any) -> None:
     if model.search is not None:
         _check_locator(model.search.locator, points)
         _check_maps(model.search.maps, points)
+        _check_encoder(model.search.encoder, model.search.maps.tokens)
         if framing := model.search.framing:
             _require(framing.places.shape == (points, 2) and framing.reach.min() > 0)
             _require(framing.pull.shape == framing.reach.shape == (2,))
@@ -84,8 +87,22 @@ def _check_maps(maps: ResponseMaps, points: int) -> None:
     _require(0 <= maps.octave < OCTAVES and 0 < getattr(maps.feature, "cell", 1) <= 64)
     _require(maps.mean.shape == (points, 2) and maps.sharpness.shape == ())
     _require(chosen.dtype == np.int32 and 0 <= chosen.min() <= chosen.max() < points)
-    pixels = jax.ShapeDtypeStruct((1, 16, 16), np.uint8)
-    _require(jax.eval_shape(fit_responses, maps, pixels, maps.mean).shape.shape == (points, 2))
+    tokens = Tokens(np.zeros((2, 2, min(maps.tokens, _MOST_SIDE)), np.float32), np.eye(2, 3))
+    pyramid = jax.eval_shape(build_pyramid, np.zeros((1, 16, 16), np.uint8), None, tokens)
+    _require(jax.eval_shape(fit_responses, maps, pyramid, maps.mean).shape.shape == (points, 2))
+
+
+def _check_encoder(encoder: Encoder | None, tokens: int) -> None:
+    if encoder is None:
+        return _require(not tokens)
+    view, backbone, reduction = encoder.view, encoder.backbone, encoder.reduction
+    cells = np.array([view.height, view.width]) / backbone.stride
+    _require(view == Crop(view.height, view.width, backbone.resolution, 3))
+    _require(cells.min() >= 2 and cells.prod() <= MOST_TOKENS and not (cells % 1).any())
+    _require(reduction.bias.shape == (tokens,) == reduction.weights.shape[:1])
+    if backbone.network is not None:
+        pixels = np.zeros((3, view.height, view.width), np.uint8)
+        _require(jax.eval_shape(encode, backbone.tree, reduction, pixels).shape == (*cells, tokens))
 
 
 def _parameters(shape_model: ShapeModel, points: int) -> int:

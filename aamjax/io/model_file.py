@@ -8,6 +8,7 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,13 @@ import numpy as np
 from jax.tree_util import Partial
 
 from aamjax.appearance import check_basis
+from aamjax.backbones.encoder import Backbone
 from aamjax.errors import InputError
+from aamjax.io.facts import FACTS, info
 from aamjax.io.files import atomic_write
 from aamjax.io.model_checks import check_model
 from aamjax.io.model_schema import FEATURES, FORMAT_VERSION, KINDS, completed, migrated
+from aamjax.io.weights import load_backbone
 from aamjax.model import Model
 from aamjax.regression.cascade import Regressions
 from aamjax.regression.locator import Locator
@@ -62,6 +66,9 @@ def save_model(model: Model, path: str | Path) -> None:
         if kind := next((name for name, x in KINDS.items() if type(value) is x.type), None):
             names = KINDS[kind].attributes.items()
             return {"type": kind, "fields": {x: encode(getattr(value, y), value) for x, y in names}}
+        if isinstance(value, Backbone):
+            facts = {x: getattr(value, x) for x in ("stride", "resolution", "source", "digest")}
+            return {"backbone": facts, "response": None if value.source else encode(_tokens(value))}
         if known := next((name for name, f in FEATURES.items() if f is value), None):
             return {"feature": known}
         if callable(value):
@@ -86,13 +93,22 @@ def save_model(model: Model, path: str | Path) -> None:
     description = {"format": "aamjax", "version": FORMAT_VERSION, "model": encode(model)}
     with atomic_write(Path(path)) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo("model.json"), json.dumps(description, indent=1))
+        archive.writestr(zipfile.ZipInfo(FACTS), json.dumps(info(model), indent=1))
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def load_model(path: str | Path, *own_features: Callable[..., Any]) -> Model:
-    """Read a model. If it has features or regressors of your own, pass those functions again."""
+def load_model(
+    path: str | Path,
+    *own_features: Callable[..., Any],
+    backbone: Backbone | str | Path | bool = True,
+) -> Model:
+    """Read a model. If it has features or regressors of your own, pass those functions again.
+
+    If it has a backbone, the weights are read from where it says, and checked. ``backbone`` may be
+    another source of them, or your own `Backbone`; or False, for a model that is not to be fitted.
+    """
     try:
         with zipfile.ZipFile(path) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
@@ -106,7 +122,7 @@ def load_model(path: str | Path, *own_features: Callable[..., Any]) -> Model:
                     f"to {FORMAT_VERSION}. Upgrade aamjax."
                 )
             current = migrated(description["model"], description["version"])
-            check_model(model := _decode(current, _Reader(archive, own_features)))
+            check_model(model := _decode(current, _Reader(archive, own_features, backbone)))
             return completed(model)
     except InputError:
         raise
@@ -119,8 +135,10 @@ def load_model(path: str | Path, *own_features: Callable[..., Any]) -> Model:
 
 
 class _Reader:
-    def __init__(self, archive: zipfile.ZipFile, own_features: tuple[Any, ...]) -> None:
-        self._archive, self._own_features = archive, own_features
+    def __init__(
+        self, archive: zipfile.ZipFile, own_features: tuple[Any, ...], backbone: Any
+    ) -> None:
+        self._archive, self._own_features, self._backbone = archive, own_features, backbone
         self._arrays: dict[str, np.ndarray] = {}
 
     def array(self, name: str) -> np.ndarray:
@@ -137,6 +155,30 @@ class _Reader:
                     raise ValueError("an array is shorter than its data")
         return self._arrays[name]
 
+    def backbone(self, entry: dict[str, Any]) -> Backbone:
+        saved, given, name = (
+            Backbone(None, **entry["backbone"]),
+            self._backbone,
+            self._archive.filename,
+        )
+        if given is False:
+            return saved
+        if given is True and not saved.source:
+            raise InputError(
+                f"{name} was built with a network of your own. Use load_model(path, backbone=...)."
+            )
+        if not isinstance(given, Backbone):
+            given = load_backbone(saved.source if given is True else given)
+        same = (given.digest, given.stride) == (saved.digest, saved.stride)
+        if not same or (
+            entry["response"] and not _alike(_tokens(given), _decode(entry["response"], self))
+        ):
+            raise InputError(
+                f"{name} was built with other weights than {given.source or 'these'}. "
+                "Give the right ones with --backbone or backbone=, or build the model again."
+            )
+        return replace(saved, network=given.network)
+
     def own_feature(self, entry: dict[str, Any]) -> Any:
         expected, candidates = self.array(entry["response"]["array"]), list(self._own_features)
         if "bound" in entry:
@@ -144,10 +186,7 @@ class _Reader:
             candidates[:0] = [Partial(x, *arguments, **keywords) for x in candidates]
         for function in candidates:
             with contextlib.suppress(*_DAMAGE):  # Another part's function may not take this input.
-                response, tolerance = _response(function, entry), 1e-2 * abs(expected).max()
-                if response.shape == expected.shape and np.allclose(
-                    response, expected, 0, tolerance
-                ):
+                if _alike(_response(function, entry), expected):
                     return function
         problem = (
             "what was given computes something else" if self._own_features else "none was given"
@@ -169,6 +208,8 @@ def _decode(value: Any, reader: _Reader) -> Any:
         return FEATURES[value["feature"]]
     if "own_feature" in value:
         return reader.own_feature(value)
+    if "backbone" in value:
+        return reader.backbone(value)
     if "items" in value:
         return {key: _decode(item, reader) for key, item in value["items"]}
     kind, fields = KINDS[value["type"]], dict(value["fields"]).items()
@@ -182,6 +223,21 @@ def _response(function: Any, entry: dict[str, Any]) -> np.ndarray:
     if "inputs" in entry:  # A regressor has every stage's arrays.
         first = jax.tree.map(lambda leaf: leaf[0], function)
         return np.asarray(first(jax.numpy.asarray(0.5 + 0.5 * np.sin(np.arange(size)), np.float32)))
-    c, y, x = np.mgrid[: entry["channels"], :32, :32]
+    return np.asarray(function(_pattern(entry["channels"], 32)[..., None]))
+
+
+def _tokens(backbone: Backbone) -> np.ndarray:
+    if backbone.network is None:
+        raise InputError("This model was loaded without its backbone, so it cannot be saved.")
+    return np.asarray(backbone.network(_pattern(3, backbone.stride * -(-64 // backbone.stride))))
+
+
+def _pattern(channels: int, side: int) -> jax.Array:
+    c, y, x = np.mgrid[:channels, :side, :side]
     pattern = 0.5 + 0.25 * np.sin(0.03 * x * x + c) + 0.25 * np.cos(0.4 * y + 0.02 * x * y)
-    return np.asarray(function(jax.numpy.asarray(pattern[..., None], np.float32)))
+    return jax.numpy.asarray(pattern, np.float32)
+
+
+def _alike(response: np.ndarray, expected: np.ndarray) -> bool:
+    tolerance = 1e-2 * abs(expected).max()
+    return response.shape == expected.shape and np.allclose(response, expected, 0, tolerance)

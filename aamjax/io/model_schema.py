@@ -8,6 +8,7 @@ import numpy as np
 
 from aamjax import features
 from aamjax.appearance import AppearanceModel
+from aamjax.backbones.encoder import Encoder
 from aamjax.model import About, Calibration, ConfidenceModel, Level, Model, Round, Search, Verdict
 from aamjax.placement import Crop, Placement
 from aamjax.regression.cascade import Regressions
@@ -58,11 +59,13 @@ KINDS = {
     "calibration": Kind(Calibration, "usual typical offset scatter profile"),
     "regressions": Kind(Regressions, "frame shape_model regressors means"),
     "locator": Kind(Locator, "shapes filters biases sizes resolution feature"),
-    "search": Kind(Search, "locator maps always framing"),
+    "search": Kind(Search, "locator maps always framing encoder"),
+    "encoder": Kind(Encoder, "reduction view backbone"),
     "framing": Kind(Framing, "places pull reach"),
     "response_maps": Kind(
         ResponseMaps,
-        "mean chosen reduction centres output precision completion sharpness view octave feature",
+        "mean chosen reduction centres output precision completion sharpness view octave feature "
+        "tokens",
     ),
     "linear": Kind(Linear, "weights bias"),
     "random_features": Kind(RandomFeatures, "hidden output"),

@@ -24,6 +24,7 @@ from aamjax.io.fingerprint import fingerprint
 from aamjax.model import About, Model, Verdict
 from aamjax.numerics import by_rows
 from aamjax.pipeline.crop_set import CropSet, as_grey
+from aamjax.pipeline.encoding import Encoding
 from aamjax.pipeline.judging import Run, judged_model, rated_as_found
 from aamjax.pipeline.labels import LabelCheck
 from aamjax.pipeline.objects import Fits, judged
@@ -74,6 +75,7 @@ class Job(NamedTuple):
     channels: int | None = None
     """If the images are kept as floats, how many they have."""
     check: LabelCheck = LabelCheck("", {}, np.zeros(0, int))
+    encoding: Encoding | None = None
 
 
 class _Cut(NamedTuple):
@@ -123,7 +125,8 @@ def build(job: Job, surveyed: Survey, viewer: Viewer) -> Construction:
             surveyed.symmetric,
         )
         placed = to_image(transforms[usable], state.shapes)
-        seen = Seen(viewer, np.flatnonzero(usable), placed, known.boxes[usable], surveyed.framing)
+        rows, encoder = np.flatnonzero(usable), job.encoding and job.encoding.encoder
+        seen = Seen(viewer, rows, placed, known.boxes[usable], surveyed.framing, encoder)
         model = with_search(model, context, state, weights, seen)
     _report_caps(model, recipe)
     model = replace(model, about=_about(job, surveyed, population, state))
@@ -147,7 +150,12 @@ def _found(job: Job, context: Context, state: State, progress: loop.Progress) ->
     """The state after every stage, each of which is kept in the checkpoint."""
     population, recipe = context.population, context.recipe
     inputs = (population.crops.identities, population.starts, population.labelled, state.shapes)
-    key = fingerprint(inputs, population.shape_model, population.partners, recipe, job.seed)
+    models = (
+        population.shape_model,
+        population.partners,
+        job.encoding and job.encoding.encoder.reduction,
+    )
+    key = fingerprint(inputs, models, recipe, job.seed)
     checkpoint = Checkpoint(job.checkpoint, key, recipe)
     _same_everywhere(fingerprint(population.labelled, recipe, job.seed))
     state = checkpoint.load() or state
@@ -168,8 +176,11 @@ def _cut(job: Job, surveyed: Survey, recipe: Recipe, shapes: np.ndarray) -> _Cut
     with progress_bar("Reading", len(images), job.progress) as bar:
         crops, usable, sizes = store_crops(crop, images, transforms[own], bar.update)
     usable, sizes = joined((usable, sizes), own, len(shapes))
+    shown = job.encoding and job.encoding.shown(
+        known, np.flatnonzero(usable), crop, transforms[usable], bool(surveyed.symmetry)
+    )
     population = Population(
-        CropSet(crops, own[usable]),
+        CropSet(crops, own[usable], shown),
         to_crop(transforms, surveyed.starts)[usable],
         np.isin(np.arange(len(shapes)), known.rows)[usable],
         surveyed.shape_model,

@@ -73,7 +73,7 @@ def timing_of(lengths: Sequence[int], microseconds: ArrayLike) -> Timing:
 
 
 class RuleTimes(NamedTuple):
-    """A rule's times. Compilation is of one batched scan; set-up is the tables that rules share."""
+    """A rule's times. Compilation is of one batched scan; set-up is that of its tables."""
 
     batched: Timing
     single: Timing | None
@@ -117,6 +117,7 @@ def standard_rules() -> dict[str, StepRule]:
         "gauss_newton": built_in.gauss_newton(),
         "regulated": built_in.regulated(),
         "regulated_uncapped": built_in.regulated(cap=math.inf),
+        "preconditioned": built_in.preconditioned(),
         "diagonal_hessian": built_in.diagonal_hessian(),
         "steepest_descent": built_in.steepest_descent(),
         "adam": built_in.from_optax(optax.adam(0.03)),
@@ -194,14 +195,15 @@ def time_rules(
     if single:
         inputs["single"] = [jax.tree.map(lambda leaf: leaf[:1], batch)]
 
-    problem = prepare(model.levels[-1], algorithm)
-    setup = _seconds(lambda: jax.block_until_ready(prepare(model.levels[-1], algorithm)))
+    def prepared(name: str) -> Problem:
+        own = dataclasses.replace(algorithm, rule=rules[name])
+        return jax.block_until_ready(prepare(model.levels[-1], own))
+
+    problems = {name: prepared(name) for name in rules}
     scans = {length: Batched(functools.partial(_scan, length), shared=1) for length in lengths}
 
     def run(name: str, mode: str, length: int) -> float:
-        own = dataclasses.replace(
-            problem, algorithm=dataclasses.replace(algorithm, rule=rules[name])
-        )
+        own = problems[name]
         return _seconds(lambda: list(in_threads(lambda x: scans[length](own, *x), inputs[mode])))
 
     cases = [(name, mode, length) for mode in inputs for length in lengths for name in rules]
@@ -233,7 +235,7 @@ def time_rules(
             line(name, "batched"),
             line(name, "single") if single else None,
             compilation(name),
-            setup,
+            _seconds(functools.partial(prepared, name)),
         )
         for name in rules
     }

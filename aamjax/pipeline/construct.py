@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from aamjax.backbones.encoder import Backbone
 from aamjax.construction import recipes
 from aamjax.construction.recipe import Recipe
 from aamjax.construction.state import Observer
@@ -19,10 +20,12 @@ from aamjax.errors import FailedRun, InputError
 from aamjax.fitting.fitter import make_fitter
 from aamjax.io.datasets import Labelled
 from aamjax.io.images import PICTURE_CHANNELS, ImageSource, as_images, channels_of
+from aamjax.io.weights import load_backbone
 from aamjax.model import EVERY_FIT, Model
 from aamjax.numerics import with_rows
 from aamjax.pipeline.building import Construction, Job, build
 from aamjax.pipeline.crop_set import viewer_of
+from aamjax.pipeline.encoding import encoding_for
 from aamjax.pipeline.fit import Batches, Regions
 from aamjax.pipeline.labels import LabelCheck, check_labels
 from aamjax.pipeline.objects import Fits
@@ -45,6 +48,7 @@ def construct(
     placement: Sequence[float] | None = None,
     recipe: Recipe | None = None,
     preset: str = "default",
+    backbone: Backbone | str | Path | None = None,
     seed: int = 0,
     point_names: Sequence[str] = (),
     checkpoint: str | Path | None = None,
@@ -63,6 +67,7 @@ def construct(
         placement: Left, top, right and bottom of a shape, as fractions of its box.
         recipe: The stages, and the models to build, in place of a preset's.
         preset: ``default``, or the slower ``accurate``.
+        backbone: Pretrained features for the response maps, or what `load_backbone` takes.
         seed: The same seed gives the same result.
         point_names: The landmarks' names, which the model keeps.
         checkpoint: A file for the state after each stage. The same call continues from it.
@@ -74,7 +79,7 @@ def construct(
     known = supervise(images, boxes, shapes, shape_boxes, labelled, placement, boxes is not None)
     path = None if checkpoint is None else Path(checkpoint)
     return _constructed(
-        Job(known, count, recipe, seed, tuple(point_names), path, observe, progress)
+        Job(known, count, recipe, seed, tuple(point_names), path, observe, progress), backbone
     )
 
 
@@ -85,6 +90,7 @@ def train(
     *,
     recipe: Recipe | None = None,
     preset: str = "default",
+    backbone: Backbone | str | Path | None = None,
     seed: int = 0,
     point_names: Sequence[str] = (),
     progress: bool = False,
@@ -92,10 +98,11 @@ def train(
     """The models that `construct` builds, from images whose landmarks are known."""
     labelled, recipe = Labelled(images, shapes, boxes), recipes.chosen(recipe, preset)  # type: ignore[arg-type]
     known = supervise([], None, None, None, labelled, None, boxes is not None)
-    return _constructed(Job(known, 0, recipe, seed, tuple(point_names), None, None, progress)).model
+    job = Job(known, 0, recipe, seed, tuple(point_names), None, None, progress)
+    return _constructed(job, backbone).model
 
 
-def _constructed(job: Job) -> Construction:
+def _constructed(job: Job, backbone: Backbone | str | Path | None) -> Construction:
     if job.seed < 0:
         raise InputError(f"The seed must not be negative, but is {job.seed}.")
     if len(job.point_names) not in (0, points := job.known.shapes.shape[1]):
@@ -104,13 +111,20 @@ def _constructed(job: Job) -> Construction:
         # Flipping a map of features does not give the features of the flipped picture.
         plain = replace(job.recipe, mirror=False, either_way=False, search=None)
         job = job._replace(channels=channels, recipe=plain)
+    if backbone is not None and not job.recipe.search:
+        raise InputError(
+            "A backbone serves the search, which the paper's recipe and float arrays lack."
+        )
+    backbone = load_backbone(backbone) if isinstance(backbone, str | os.PathLike) else backbone
     known, viewer = job.known, viewer_of(job.known.images, job.channels)
     if len(known.rows):
         job = job._replace(check=_checked(job))
     surveyed = survey(known, viewer, job.recipe, job.seed)
-    if job.recipe.search and len(known.rows):
-        surveyed = searched(job, surveyed, viewer)
-    built = _with_second_tries(build(job, surveyed, viewer), known)
+    with encoding_for(backbone, known, surveyed, job.checkpoint) as encoding:
+        job = job._replace(encoding=encoding)
+        if job.recipe.search and len(known.rows):
+            surveyed = searched(job, surveyed, viewer)
+        built = _with_second_tries(build(job, surveyed, viewer), known)
     if not built.verdict.worked:
         warnings.warn(built.verdict.text, FailedRun, stacklevel=3)
     return built

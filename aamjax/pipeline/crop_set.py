@@ -3,6 +3,7 @@
 import functools
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -16,11 +17,14 @@ from aamjax.construction.population import Viewer
 from aamjax.io.crops import cut_crops
 from aamjax.io.images import PICTURE_CHANNELS, ImageSource, channels_of
 from aamjax.numerics import concatenated
+from aamjax.pipeline.encoding import Shown
 from aamjax.placement import Crop
+from aamjax.regression.responses import ResponseMaps
 from aamjax.runtime import devices
 from aamjax.warp.sampling import build_pyramid
 
 _MOST_GROUPS = 2000
+_BATCHES_TO_FILL = 6
 
 _pyramids = Batched(build_pyramid, shared=0)
 _batched = functools.lru_cache(64)(Batched)
@@ -32,7 +36,10 @@ class CropSet:
     It has (channels, height, width) for each object that is this process's ``own``.
     """
 
-    def __init__(self, pixels: np.ndarray, own: np.ndarray | None = None) -> None:
+    def __init__(
+        self, pixels: np.ndarray, own: np.ndarray | None = None, shown: Shown | None = None
+    ) -> None:
+        self._shown, self.tokens = shown, len(shown.encoding.encoder.reduction.bias) if shown else 0
         self.pixels, self._own = pixels, np.ones(len(pixels), bool) if own is None else own
         self._rows = np.cumsum(self._own) - 1
         checksums = np.array([zlib.crc32(each) for each in pixels], np.uint32)
@@ -56,25 +63,33 @@ class CropSet:
     ) -> Iterator[tuple[Any, tuple[np.ndarray, np.ndarray], np.ndarray]]:
         apply, objects = _batched(function, len(shared)), len(self._own)
         shared, size, copies = devices.replicated(shared), devices.batch_size(), len(shapes)
-
-        def run(batch: tuple[np.ndarray, int]) -> tuple[Any, Any, np.ndarray]:
-            rows, count = batch
-            if count:
-                crops = np.asarray(self.pixels[self._rows[rows % objects]])
-                crops[rows >= objects] = crops[rows >= objects, ..., ::-1]
-            else:
-                crops = np.zeros((size, *self.pixels.shape[1:]), self.pixels.dtype)
-            pyramids = _pyramids(crops)
-            found = [apply(*shared, pyramids, each[rows]) for each in shapes]
-            places = np.tile(np.arange(copies), size), np.repeat(rows, copies)
-            shares = np.repeat(weights[rows] * (np.arange(size) < count), copies).astype(np.float32)
-            return found[0] if copies == 1 else _by_object(found), places, shares
+        reads = any(isinstance(x, ResponseMaps) and x.tokens for x in shared)
 
         rows = np.flatnonzero(weights)
         rows = rows[self._own[rows % objects]]
-        return in_threads(
-            run, padded_batches(rows, size) if len(rows) else [(np.zeros(size, int), 0)]
-        )
+        # A few objects with many copies would leave a batch half empty, and cores idle.
+        passes = -(-copies // max(_BATCHES_TO_FILL * size // max(len(rows), 1), 1))
+        slots = np.array([(row, x) for row in rows for x in range(0, copies, passes)] or [(0, 0)])
+
+        def run(batch: tuple[np.ndarray, int]) -> tuple[Any, Any, np.ndarray]:
+            (own, firsts), count = slots[batch[0]].T, batch[1] * bool(len(rows))
+            if count:
+                crops = np.asarray(self.pixels[self._rows[own % objects]])
+                crops[own >= objects] = crops[own >= objects, ..., ::-1]
+            else:
+                crops = np.zeros((size, *self.pixels.shape[1:]), self.pixels.dtype)
+            copy = firsts[:, None] + np.arange(passes)
+            shares = weights[own, None] * ((np.arange(size) < count)[:, None] & (copy < copies))
+            copy, pyramids = copy % copies, [_pyramids(crops)] * passes
+            if reads and self._shown:
+                pyramids = [replace(pyramids[0], tokens=x) for x in self._shown.tokens(own, copy)]
+            found = [
+                apply(*shared, x, shapes[k, own]) for x, k in zip(pyramids, copy.T, strict=True)
+            ]
+            places = copy.ravel(), np.repeat(own, passes)
+            return _by_object(found) if passes > 1 else found[0], places, shares.astype("f").ravel()
+
+        return in_threads(run, padded_batches(np.arange(len(slots)), size))
 
     def total(self, sums: Any) -> Any:
         return devices.total(sums)
@@ -99,10 +114,12 @@ def viewer_of(images: Sequence[ImageSource], channels: int | None) -> Viewer:
         parts = np.array_split(np.flatnonzero(own), 1 + own.sum() // 16)
         return devices.joined(np.concatenate(list(in_threads(some, parts))), own, len(rows))
 
-    def hold(pixels: np.ndarray) -> CropSet:
-        return CropSet(pixels[own := devices.own_share(len(pixels))], own)
+    return Viewer(cut, held)
 
-    return Viewer(cut, hold)
+
+def held(pixels: np.ndarray, shown: Shown | None = None) -> CropSet:
+    """Crops that every process has, of which each keeps its share."""
+    return CropSet(pixels[own := devices.own_share(len(pixels))], own, shown)
 
 
 def picture_viewer(images: Sequence[ImageSource]) -> Viewer:

@@ -23,6 +23,7 @@ from aamjax.io.images import ImageSource, as_images
 from aamjax.io.video import Video
 from aamjax.model import Model
 from aamjax.numerics import concatenated, with_rows
+from aamjax.pipeline.encoding import Encoding
 from aamjax.pipeline.locating import Found, find
 from aamjax.pipeline.objects import Fits, judged, whole_image_boxes
 from aamjax.placement import flipped, is_flat, other_ways, place, to_crop, to_image, windows_of
@@ -222,8 +223,12 @@ class Batches:
         crop, count, size = self._model.crop, len(images), self._size
         transforms = crop.transforms(np.asarray(self._model.mean_shape), starts)
         crops, sizes = cut_crops(crop, images, transforms)
-        inputs = (crops, to_crop(transforms, starts), windows_of(transforms, sizes))
-        padded = (x if count == size else np.resize(x, (size, *x.shape[1:])) for x in inputs)
+        encoder = self._fitter.maps and self._model.search and self._model.search.encoder
+        tokens = encoder and Encoding(encoder).tokens(crop, images, transforms)
+        inputs = (crops, to_crop(transforms, starts), windows_of(transforms, sizes), tokens)
+        padded = jax.tree.map(
+            lambda x: x if count == size else np.resize(x, (size, *x.shape[1:])), inputs
+        )
         found = jax.tree.map(lambda x: np.asarray(x)[:count], _fit_crops(self._fitter, *padded))
         shapes = to_image(transforms, found.shape)
         rating, flat = Rating(found.confidence, found.errors), is_flat(crops)

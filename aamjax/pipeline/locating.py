@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from aamjax.batching import Batched, in_threads, padded_batches
@@ -13,13 +14,20 @@ from aamjax.io.crops import cut_crops
 from aamjax.io.images import ImageSource
 from aamjax.model import Search
 from aamjax.numerics import concatenated
+from aamjax.pipeline.encoding import Encoding
 from aamjax.placement import FLIPS, Crop, to_crop, to_image
 from aamjax.regression.locator import Locator, candidates, extent_of, hypotheses
 from aamjax.runtime.devices import replicated
 from aamjax.shape.procrustes import misses
+from aamjax.warp.sampling import build_pyramid
 
 _candidates = Batched(candidates, shared=1)
-_judged = Batched(lambda maps, crop, start: fit_responses(maps, crop, start, 1), shared=1)
+_judged = Batched(
+    lambda maps, crop, tokens, start: fit_responses(
+        maps, build_pyramid(crop, None, tokens), start, 1
+    ),
+    shared=1,
+)
 _HYPOTHESES = 4
 _HOPELESS = 0.6  # A hypothesis with less than this share of the best score is not judged.
 _CONFIRMING, _SAME = 0.9, 0.15  # All hypotheses with that share lie so near to a confirmed fit.
@@ -43,6 +51,7 @@ def find(
     ways: Mapping[int, float],
     fitted: np.ndarray | None = None,
     advance: Callable[[int], object] = int,
+    encoding: Encoding | None = None,
 ) -> Found:
     """The object whose middle lies in each of (objects, 4) regions.
 
@@ -54,9 +63,12 @@ def find(
         ways: The region is searched under each of these `placement.FLIPS`, at that weight.
         fitted: Earlier fits. One that the locator clearly confirms gets NaN, and no more work.
         advance: Is told of each object that is done.
+        encoding: In place of the search's own encoder.
     """
     mean, maps = np.asarray(search.maps.mean), replicated(replace(search.maps, octave=0))
     crop, locator = Crop.around(mean, maps.view.resolution, 1), replicated(search.locator)
+    if search.encoder and not encoding:
+        encoding = Encoding(search.encoder)
 
     def one(row: int) -> Found:
         image, rivals = images[row], []
@@ -72,8 +84,10 @@ def find(
                 return Found(fitted[row, None] * np.nan, np.zeros(1, np.float32), np.zeros(1, int))
         transforms = crop.transforms(mean, starts[kept])
         crops, _ = cut_crops(crop, [image] * len(kept), transforms, quiet=True)
-        pairs = zip(crops[:, None], to_crop(transforms, starts[kept])[:, None], strict=True)
-        fits, responses = map(np.asarray, concatenated([_judged(maps, *pair) for pair in pairs]))
+        tokens = encoding and encoding.tokens(crop, [image] * len(kept), transforms)
+        inputs = crops, tokens, to_crop(transforms, starts[kept])
+        each = (jax.tree.map(lambda x, k=k: x[k, None], inputs) for k in range(len(kept)))
+        fits, responses = map(np.asarray, concatenated([_judged(maps, *x) for x in each]))
         merits = np.log(np.maximum(responses, 1e-3) * np.sqrt(np.maximum(scores[kept], 1e-3)))
         best = merits.argmax()
         return Found(

@@ -21,7 +21,14 @@ FEATURES = (
     "colour",
     "identity",
 )
-RULES = ("gauss_newton", "dense_hessian", "regulated", "steepest_descent", "diagonal_hessian")
+RULES = (
+    "gauss_newton",
+    "dense_hessian",
+    "regulated",
+    "preconditioned",
+    "steepest_descent",
+    "diagonal_hessian",
+)
 
 
 def feature_named(name: str) -> "Feature":
@@ -56,7 +63,7 @@ def rule_named(name: str) -> "StepRule":
         return aamjax.rules.from_optax(rule)
     if not (hasattr(rule, "init") and hasattr(rule, "step")):
         raise InputError(f"{name} is not a step rule: it needs init and step. See aamjax.StepRule.")
-    return aamjax.StepRule(rule.init, rule.step)
+    return aamjax.StepRule(rule.init, rule.step, getattr(rule, "preconditioned", False))
 
 
 def _imported(name: str, known: tuple[str, ...]) -> Any:

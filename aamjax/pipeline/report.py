@@ -16,13 +16,13 @@ from PIL import Image
 
 from aamjax.batching import in_threads
 from aamjax.errors import InputError
+from aamjax.io.facts import info, info_lines
 from aamjax.io.files import atomic_text
 from aamjax.io.images import ImageSource, as_images
 from aamjax.io.names import shared_depth
 from aamjax.io.video import Video
 from aamjax.metrics import evaluate, failure_rate
 from aamjax.model import Model
-from aamjax.pipeline.info import info_lines
 from aamjax.pipeline.labels import check_labels
 from aamjax.pipeline.objects import Fits
 from aamjax.pipeline.thumbnails import thumbnail
@@ -184,7 +184,7 @@ def _summary(fits: Fits, errors: np.ndarray, model: Model | None, faults: int) -
 
 def _about(model: Model) -> Iterator[str]:
     yield "<h2 id=model>Model</h2><table>\n"
-    for label, text in info_lines(model):
+    for label, text in info_lines(info(model)):
         yield f"<tr><th>{label}<td>{html.escape(text)}\n"
     yield "</table>\n"
     if model.about.point_errors:

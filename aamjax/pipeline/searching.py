@@ -15,6 +15,7 @@ from aamjax.construction.trial import better_maps
 from aamjax.model import Search
 from aamjax.numerics import by_rows
 from aamjax.pipeline.building import Job
+from aamjax.pipeline.crop_set import held
 from aamjax.pipeline.locating import Found, find
 from aamjax.placement import Crop, is_flat, other_ways, to_crop, to_image, windows_of
 from aamjax.regression.framing import framed, learn_framing
@@ -48,7 +49,7 @@ def searched(job: Job, surveyed: Survey, viewer: Viewer) -> Survey:
     if not len(examples):
         return surveyed
     rows, context = known.rows[examples], context_of(population, recipe, job.seed)
-    maps, framing = None if known.uses_boxes else plan.maps, None
+    maps, framing = None if known.uses_boxes and not job.encoding else plan.maps, None
     sides = (known.boxes[:, 2:] - known.boxes[:, :2])[:, None]
     if len(np.unique(population.crops.identities)) >= _FEWEST_FOR_A_TRIAL:
         maps, fits = better_maps(context, plan.maps, labels, surveyed, examples, known.uses_boxes)
@@ -100,9 +101,12 @@ def _labelled(
         surveyed.symmetry.partners if surveyed.symmetry else None,
         frames_of(model, crop),
     )
-    everyone, held = np.ones(len(labels), bool), viewer.hold(crops[usable])
+    shown = job.encoding and job.encoding.shown(
+        job.known, rows[usable], crop, transforms[usable], partners is not None
+    )
+    everyone = np.ones(len(labels), bool)
     return (
-        Population(held, starts, everyone, model, crop, frames, partners),
+        Population(held(crops[usable], shown), starts, everyone, model, crop, frames, partners),
         examples[usable],
         labels,
         transforms[usable],
@@ -118,7 +122,16 @@ def _finder(job: Job, search: Search) -> _Finder:
         def own(ours: np.ndarray) -> Found:
             with progress_bar("Searching", len(ours), job.progress and len(rows) > _SAMPLE) as bar:
                 images = [known.images[row] for row in ours.tolist()]
-                return find(search, images, known.boxes[ours], sizes, {way: 1}, advance=bar.update)
+                return find(
+                    search,
+                    images,
+                    known.boxes[ours],
+                    sizes,
+                    {way: 1},
+                    None,
+                    bar.update,
+                    job.encoding,
+                )
 
         return shared_out(own, rows)
 

@@ -10,7 +10,17 @@ from jax import Array
 
 from aamjax.checks import assert_shape
 from aamjax.features import Feature, intensity
-from aamjax.numerics import Tensor, channel_sum, function, inner, pytree, static, stored, take
+from aamjax.numerics import (
+    Tensor,
+    channel_sum,
+    contract,
+    function,
+    inner,
+    pytree,
+    static,
+    stored,
+    take,
+)
 from aamjax.placement import Crop
 from aamjax.regression.regressors import Linear
 from aamjax.warp.sampling import Image, build_pyramid, sample
@@ -42,6 +52,7 @@ class ResponseMaps:
         view: What is looked at, in grey.
         octave: The pyramid level that it is sampled from.
         feature: The function from a view to cells.
+        tokens: The channels of a backbone's `Tokens` that they also read, if any.
     """
 
     mean: Tensor
@@ -55,6 +66,7 @@ class ResponseMaps:
     view: Crop = static()
     octave: int = static()
     feature: Feature = function()
+    tokens: int = static(default=0)
 
 
 def respond(
@@ -77,9 +89,12 @@ def respond(
 def descriptors(
     maps: ResponseMaps, image: Image, axes: Float[Tensor, "3 2"]
 ) -> Float[Array, "rows columns size"]:
-    """For each block of a view: the 5 x 5 cells around it, and as many blurred ones further out."""
+    """For each block of a view: the 5 x 5 cells around it, and as many blurred ones further out.
+
+    Any tokens come last.
+    """
     assert_shape("axes", axes, 3, 2)
-    view = maps.view
+    view, pyramid = maps.view, build_pyramid(image)
     down, across = (
         (jnp.arange(n) - (n - 1) / 2) / view.resolution for n in (view.height, view.width)
     )
@@ -87,7 +102,7 @@ def descriptors(
         (a * across + b * down[:, None] + c + 0.5) / 2**maps.octave - 0.5
         for a, b, c in jnp.transpose(axes)
     )
-    pixels = stored(sample(build_pyramid(image).octaves[maps.octave], *stored((x, y))))
+    pixels = stored(sample(pyramid.octaves[maps.octave], *stored((x, y))))
     cells = jnp.moveaxis(maps.feature(intensity(pixels[..., None]))[..., 0], 0, -1)
     (rows, columns, channels), reach = cells.shape, len(_BLUR) // 2
     blurred = stored(jnp.pad(cells, ((reach, reach), (reach, reach), (0, 0)), "edge"))
@@ -101,7 +116,13 @@ def descriptors(
     row = taps(rows) + np.array([[0], [rows]])
     index = row[:, None, :, :, None] * columns + taps(columns)[None, :, :, None, :]
     both = stored(jnp.concatenate([cells, blurred]).reshape(-1, channels))
-    return stored(take(both, index.astype(np.int32)).reshape(rows // 2, columns // 2, -1))
+    found = stored(take(both, index.astype(np.int32)).reshape(rows // 2, columns // 2, -1))
+    if not maps.tokens:
+        return found
+    if pyramid.tokens is None:
+        raise ValueError("These maps were learned with a backbone, and need a pyramid with tokens.")
+    places = contract(cell_places(view, rows // 2, columns // 2), axes[:2]) + axes[2]
+    return jnp.concatenate([found, pyramid.tokens.at(places[..., 0], places[..., 1])], -1)
 
 
 def cell_places(view: Crop, rows: int, columns: int) -> np.ndarray:

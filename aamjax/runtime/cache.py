@@ -10,18 +10,26 @@ from typing import Any
 import jax
 import platformdirs
 
+from aamjax.runtime.traces import keep_traces
+
 _MOST_BYTES = 10**9
 _DAMAGED = re.compile(r"Error reading persistent compilation cache entry for '(\w+)'")
 
 
-def use_compilation_cache() -> None:
-    """Keep compiled programs between runs, in the user's cache folder unless JAX has one."""
+def use_compilation_cache(traces: bool = False) -> None:
+    """Keep compiled programs between runs, in the user's cache folder unless JAX has one.
+
+    With ``traces``, aamjax's own programs are not traced again either. Leave that off if you patch
+    its code at run time.
+    """
     if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
         with contextlib.suppress(OSError):  # Without a home folder, every run compiles.
             folder = platformdirs.user_cache_dir("aamjax", ensure_exists=True)
             if os.access(folder, os.W_OK):
                 jax.config.update("jax_compilation_cache_dir", folder)
                 jax.config.update("jax_compilation_cache_max_size", _MOST_BYTES)
+                if traces and jax.config.jax_enable_compilation_cache:  # type: ignore[attr-defined]
+                    keep_traces(Path(folder, "traces"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
     if cache := jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
         heal(Path(cache), bounded=jax.config.jax_compilation_cache_max_size > 0)  # type: ignore[attr-defined]

@@ -1,17 +1,6 @@
 """The point distribution model, and learning it from example shapes."""
 
-from aamjax.shape.model import Parameters, ShapeModel, compose, decompose, synthesise
-from aamjax.shape.procrustes import learn_shape_model, overlaid, size, to_complex, to_points
+import lazy_loader
 
-__all__ = [
-    "Parameters",
-    "ShapeModel",
-    "compose",
-    "decompose",
-    "learn_shape_model",
-    "overlaid",
-    "size",
-    "synthesise",
-    "to_complex",
-    "to_points",
-]
+# So that `procrustes`, and the commands that only score or convert, do not import JAX.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -18,7 +18,8 @@ from aamjax.checks import assert_shape
 from aamjax.errors import InputError
 from aamjax.features import Feature
 from aamjax.numerics import Tensor, function, pytree, static
-from aamjax.shape.procrustes import learn_shape_model, to_complex, to_points, well_spread
+from aamjax.shape.learning import learn_shape_model
+from aamjax.shape.procrustes import to_complex, to_points, well_spread
 from aamjax.warp.interpolation import Grid, Warp, piecewise_affine
 from aamjax.warp.sampling import octave_for
 from aamjax.warp.triangles import Triangles, group_cells

@@ -47,15 +47,37 @@ class Floats:
 
 
 @pytree
+class Tokens:
+    """A backbone's coarse view of a crop.
+
+    Attributes:
+        values: (rows, columns, channels).
+        transform: (2, 3): from the crop's x, y and 1 to a column and a row.
+    """
+
+    values: Tensor
+    transform: Tensor
+
+    def at(self, x: Array, y: Array) -> Array:
+        """Bilinear values at places in the crop, (*x.shape, channels)."""
+        rows, columns, channels = self.values.shape
+        level = Floats(jnp.reshape(self.values, (-1, channels)).T, rows, columns)
+        return jnp.moveaxis(
+            sample(level, *(a * x + b * y + c for a, b, c in self.transform)), 0, -1
+        )
+
+
+@pytree
 class Pyramid:
     """An image's octaves, finest first.
 
     ``window``, (2, 3), maps a crop's x, y and 1 to fractions of the picture that it was cut from.
-    Without one, all of it counts as real.
+    Without one, all of it counts as real. Only response maps that have a backbone read ``tokens``.
     """
 
     octaves: tuple[Bytes | Floats, ...]
     window: Tensor | None
+    tokens: Tokens | None = None
 
 
 Image = Tensor | Pyramid
@@ -63,7 +85,9 @@ Image = Tensor | Pyramid
 
 
 def build_pyramid(
-    image: Shaped[Tensor, "channels height width"] | Pyramid, window: Tensor | None = None
+    image: Shaped[Tensor, "channels height width"] | Pyramid,
+    window: Tensor | None = None,
+    tokens: Tokens | None = None,
 ) -> Pyramid:
     """Halve an image repeatedly. uint8 is read as 0 to 1; floats are read as they are.
 
@@ -85,7 +109,7 @@ def build_pyramid(
     for _ in range(OCTAVES - 1):
         levels.append((_halved if packs else _halved_floats)(levels[-1]))
     octaves = (_packed(x) if packs else Floats(x.reshape(len(x), -1), *x.shape[1:]) for x in levels)
-    return Pyramid(tuple(octaves), window)
+    return Pyramid(tuple(octaves), window, tokens)
 
 
 def octave_for(pixels: float, wanted: float) -> int:

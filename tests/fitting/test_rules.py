@@ -29,6 +29,9 @@ class Quadratic:
 
     reference_diagonal = hessian_diagonal
 
+    def whitening(self):
+        return jnp.eye(2) / 2
+
     def curvature(self, direction):
         return direction @ self.H @ direction
 
@@ -88,6 +91,7 @@ def test_hyperparameters_can_be_swept_with_vmap():
     [
         rules.dense_hessian(),
         rules.regulated(),
+        rules.preconditioned(),
         rules.steepest_descent(),
         rules.diagonal_hessian(),
         rules.from_optax(optax.sgd(0.3)),

@@ -105,6 +105,21 @@ def test_the_regulated_step_forms_no_hessian_and_no_steepest_descent_matrix(leve
     assert not any(matrix in text for matrix in matrices)
 
 
+def test_the_preconditioned_rule_whitens_the_mean_hessian_and_forms_no_other(level, crops):
+    algorithm = Algorithm(variants.SIMULTANEOUS, rules.preconditioned(), priors=False)
+    text = compiled_text(level, algorithm, crops)
+    assert not any(x in text for x in ("lapack", f"<24x{len(level.appearance.mean)}xf32>"))
+
+    # With one component, the Hessians at plus and minus its deviation average to the mean one.
+    level = dataclasses.replace(level, appearance=level.appearance.truncated(1))
+    problem = prepare(level, algorithm)
+    shape, pyramid = decompose(level.shape_model, crops[1][0]), build_pyramid(crops[0][0])
+    hessian = jax.jit(lambda x: AppearanceSystem(problem, pyramid, Estimate(shape, x)).hessian())
+    mean = sum(hessian(sign * level.appearance.variances**0.5) for sign in (1, -1)) / 2
+    whitening = problem.tables.whitening
+    assert_allclose(whitening.T @ mean @ whitening, np.eye(13), atol=1e-2)
+
+
 @pytest.mark.parametrize("name", VARIANTS)
 def test_no_matrix_product_may_use_reduced_precision(level, crops, name):
     text = compiled_text(level, Algorithm(getattr(variants, name)), crops)

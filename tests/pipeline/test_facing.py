@@ -8,7 +8,7 @@ import pytest
 
 import aamjax
 from aamjax.placement import FLIPS
-from aamjax.shape.procrustes import learn_shape_model
+from aamjax.shape.learning import learn_shape_model
 from aamjax.shape.symmetry import find_symmetry
 from tests.helpers import SEARCHING, SMALL, error
 

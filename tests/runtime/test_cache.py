@@ -2,7 +2,15 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+
+import aamjax
+from aamjax import Whole
+from aamjax.features import intensity, soft_gradients
+from aamjax.runtime import traces
+from aamjax.shape.model import perpendicular
+from experiments.workloads import chosen, write_folder
 
 PROGRAM = """
 import jax
@@ -27,3 +35,39 @@ def test_the_cache_heals_after_an_interrupted_write(tmp_path, timed):
         next(tmp_path.rglob("*lambda*-atime")).unlink()
     assert b"cache" not in run()
     assert entry.stat().st_size > 20
+
+
+def test_a_kept_trace_is_used_unless_it_is_damaged_or_of_other_code(tmp_path, monkeypatch):
+    monkeypatch.setattr(traces, "_folder", tmp_path)
+    points, calls = np.ones((3, 2), np.float32), []
+
+    def result(*identity):
+        def program(x):
+            calls.append(identity)
+            return {"turned": perpendicular(x)}
+
+        return traces.traced(program, identity, (points,))(points)["turned"].tolist()
+
+    assert result(perpendicular) == result(perpendicular) == [[-1, 1]] * 3
+    assert len(calls) == 1
+    (entry,) = tmp_path.iterdir()
+    entry.write_bytes(entry.read_bytes()[:-9])
+    for change in ((), (1,), (Whole(20, soft_gradients),), (Whole(20, intensity),)):
+        calls.clear()
+        assert result(perpendicular, *change) == result(perpendicular, *change)
+        assert len(calls) == 1
+    monkeypatch.setattr(traces, "_source", lambda: "edited")
+    calls.clear()
+    for identity in (perpendicular, Whole(20, lambda x: x), Whole(20, lambda x: x)):
+        result(identity)
+    assert len(calls) == 3
+
+
+def test_commands_that_fit_nothing_do_not_import_jax(tmp_path, fish, model):
+    write_folder(tmp_path / "fish", chosen(fish, 2))
+    aamjax.save_model(model, tmp_path / "m.aam")
+    for line in ("convert fish a.csv", "evaluate --fitted a.csv --truth fish", "info m.aam"):
+        command = [sys.executable, "-X", "importtime", "-m", "aamjax", *line.split()]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True, text=True)
+        assert " numpy\n" in done.stderr
+        assert " jax\n" not in done.stderr

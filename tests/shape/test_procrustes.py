@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from aamjax.shape.learning import learn_shape_model
 from aamjax.shape.model import basis, decompose, synthesise
-from aamjax.shape.procrustes import learn_shape_model, robust_mean, size
+from aamjax.shape.procrustes import robust_mean, size
 from tests.helpers import error, moved
 
 

@@ -1,15 +1,25 @@
-"""What a model is, and how it was built."""
+"""What a model is, and how it was built. Nothing here imports JAX."""
 
+from __future__ import annotations
+
+import contextlib
+import json
 import math
-from typing import Any
+import zipfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from aamjax.model import Model
-from aamjax.warp.frame import ReferenceFrame
+if TYPE_CHECKING:
+    from aamjax.model import Model
+    from aamjax.warp.frame import ReferenceFrame
+
+FACTS = "facts.json"
+"""The member of a model file that has its `info`."""
 
 
 def info(model: Model) -> dict[str, Any]:
     """A model's facts, as plain data for JSON. What an older file does not record is None."""
-    about = model.about
+    about, encoder = model.about, model.search and model.search.encoder
     names = about.point_names or [str(index) for index in range(len(about.point_errors))]
     return {
         "worked": about.verdict and about.verdict.worked,
@@ -20,6 +30,8 @@ def info(model: Model) -> dict[str, Any]:
         "starts_from": "boxes" if model.uses_boxes else "whole images",
         "searches": model.search and ("always" if model.search.always else "if need be"),
         "orientations": model.search and len(model.search.locator.shapes),
+        "backbone": encoder and (encoder.backbone.source or "your own"),
+        "backbone_hash": encoder and encoder.backbone.digest,
         "placement": [round(edge, 3) for edge in model.placement],
         "placement_was": about.placement,
         "symmetric": model.symmetric,
@@ -53,7 +65,16 @@ def info(model: Model) -> dict[str, Any]:
     }
 
 
-def info_lines(model: Model) -> list[tuple[str, str]]:
+def saved_info(path: Path) -> dict[str, Any] | None:
+    """The `info` in a file that is whole and has it. Of any other, `load_model` says more."""
+    with contextlib.suppress(Exception), zipfile.ZipFile(path) as archive:
+        packed = any(member.compress_type for member in archive.infolist())
+        if not packed and archive.testzip() is None:
+            return dict(json.loads(archive.read(FACTS)))
+    return None
+
+
+def info_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
     """`info` as labels and texts, for people."""
 
     def text(name: str, value: Any) -> str:
@@ -65,8 +86,8 @@ def info_lines(model: Model) -> list[tuple[str, str]]:
             )
         return ("no", "yes")[value] if isinstance(value, bool) else str(value)
 
-    facts = ((name, value) for name, value in info(model).items() if value not in (None, []))
-    return [(name.replace("_", " ").capitalize(), text(name, value)) for name, value in facts]
+    known = ((name, value) for name, value in facts.items() if value not in (None, []))
+    return [(name.replace("_", " ").capitalize(), text(name, value)) for name, value in known]
 
 
 def _looks_at(frame: ReferenceFrame) -> str:

@@ -1,0 +1,1 @@
+"""Pretrained networks, as features for the response maps."""

@@ -1,0 +1,10 @@
+from .learning import learn_shape_model as learn_shape_model
+from .model import Parameters as Parameters
+from .model import ShapeModel as ShapeModel
+from .model import compose as compose
+from .model import decompose as decompose
+from .model import synthesise as synthesise
+from .procrustes import overlaid as overlaid
+from .procrustes import size as size
+from .procrustes import to_complex as to_complex
+from .procrustes import to_points as to_points
