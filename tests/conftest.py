@@ -1,5 +1,6 @@
 """Small generated data, and one small model, shared by the whole suite."""
 
+import os
 from pathlib import Path
 
 import hypothesis
@@ -21,9 +22,12 @@ hypothesis.settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
-    """Commands under test must not fill the user's own compilation cache."""
+    """All workers and their commands share compiled programs, apart from the user's own."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
+        aamjax.runtime.use_compilation_cache()
         yield
 
 

@@ -27,22 +27,29 @@ def use_compilation_cache(traces: bool = False) -> None:
             folder = platformdirs.user_cache_dir("aamjax", ensure_exists=True)
             if os.access(folder, os.W_OK):
                 jax.config.update("jax_compilation_cache_dir", folder)
-                jax.config.update("jax_compilation_cache_max_size", _MOST_BYTES)
-                if traces and jax.config.jax_enable_compilation_cache:  # type: ignore[attr-defined]
-                    keep_traces(Path(folder, "traces"))
+                prune(Path(folder), _MOST_BYTES)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
     if cache := jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
-        heal(Path(cache), bounded=jax.config.jax_compilation_cache_max_size > 0)  # type: ignore[attr-defined]
+        heal(Path(cache))
+        with contextlib.suppress(OSError):
+            if traces and jax.config.jax_enable_compilation_cache:  # type: ignore[attr-defined]
+                (kept := Path(cache, "traces")).mkdir(exist_ok=True, parents="://" not in cache)
+                prune(kept, _MOST_BYTES // 5)
+                keep_traces(kept)
 
 
-def heal(folder: Path, bounded: bool) -> None:
-    """Remove what an interruption left half-written, which JAX warns of but never replaces."""
+def prune(folder: Path, most: int) -> None:
+    """Keep so many bytes of the files last used. JAX's own limit reads them all at each write."""
+    total = 0
     with contextlib.suppress(OSError):
-        names = set(os.listdir(folder)) if bounded else set()
-        # JAX writes an entry's time last, and a bounded cache takes nothing more until it is there.
-        for name in names:
-            if name.endswith("-cache") and name.removesuffix("cache") + "atime" not in names:
-                (folder / name).unlink()
+        files = [(x.stat(), x.path) for x in os.scandir(folder) if x.is_file()]
+        for facts, path in sorted(files, key=lambda x: -max(x[0].st_atime, x[0].st_mtime)):
+            if (total := total + facts.st_size) > most:
+                os.unlink(path)
+
+
+def heal(folder: Path) -> None:
+    """Remove what an interruption left half-written, which JAX warns of but never replaces."""
     show = getattr(warnings.showwarning, "usual", warnings.showwarning)
 
     def healing(message: Warning | str, *arguments: Any, **options: Any) -> None:

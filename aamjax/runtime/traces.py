@@ -13,7 +13,6 @@ from typing import Any
 
 import jax
 
-_MOST_FILES = 1000
 _PACKAGE = Path(__file__).parents[1]
 
 _folder: Path | None = None
@@ -26,11 +25,7 @@ class _Foreign(Exception):
 def keep_traces(folder: Path) -> None:
     """From now on, in this folder. A process that patches aamjax's code must not call this."""
     global _folder
-    with contextlib.suppress(OSError):
-        folder.mkdir(exist_ok=True)
-        for old in sorted(folder.iterdir(), key=lambda x: -x.stat().st_mtime)[_MOST_FILES:]:
-            old.unlink()
-        _folder = folder
+    _folder = folder
 
 
 def traced(program: Callable[..., Any], identity: tuple, arguments: tuple) -> Callable[..., Any]:

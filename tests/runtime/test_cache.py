@@ -3,12 +3,12 @@ import subprocess
 import sys
 
 import numpy as np
-import pytest
 
 import aamjax
 from aamjax import Whole
 from aamjax.features import intensity, soft_gradients
 from aamjax.runtime import traces
+from aamjax.runtime.cache import prune
 from aamjax.shape.model import perpendicular
 from experiments.workloads import chosen, write_folder
 
@@ -20,8 +20,7 @@ jax.jit(lambda x: 2 * x + 1)(1.0)
 """
 
 
-@pytest.mark.parametrize("timed", [False, True])
-def test_the_cache_heals_after_an_interrupted_write(tmp_path, timed):
+def test_the_cache_heals_after_an_interrupted_write(tmp_path):
     def run():
         environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "HOME": str(tmp_path)}
         environment.pop("JAX_COMPILATION_CACHE_DIR", None)
@@ -31,10 +30,16 @@ def test_the_cache_heals_after_an_interrupted_write(tmp_path, timed):
     run()
     (entry,) = tmp_path.rglob("*lambda*-cache")
     entry.write_bytes(entry.read_bytes()[:20])
-    if not timed:
-        next(tmp_path.rglob("*lambda*-atime")).unlink()
     assert b"cache" not in run()
     assert entry.stat().st_size > 20
+
+
+def test_the_files_that_were_used_longest_ago_are_dropped(tmp_path):
+    for name, used in (("old", 1), ("read", 4), ("older", 0), ("new", 3)):
+        (tmp_path / name).write_bytes(b"12345")
+        os.utime(tmp_path / name, (used, min(used, 2)))
+    prune(tmp_path, 12)
+    assert {x.name for x in tmp_path.iterdir()} == {"read", "new"}
 
 
 def test_a_kept_trace_is_used_unless_it_is_damaged_or_of_other_code(tmp_path, monkeypatch):
