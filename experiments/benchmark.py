@@ -121,10 +121,9 @@ class Benchmark:
 
     @functools.cached_property
     def _trained(self) -> Row:
-        labels = self._scratch / "labels"
-        return self._cold("train", "--labelled", labels, "--out", self._model) | {
-            "model": self._model
-        }
+        labels, recipe = self._scratch / "labels", "paper" if common.QUICK.value else "default"
+        timing = self._cold("train", "--labelled", labels, "--out", self._model, "--recipe", recipe)
+        return timing | {"model": self._model}
 
     @functools.cached_property
     def _job(self) -> Path:

@@ -19,19 +19,23 @@ import aamjax
 from aamjax import Labelled
 from experiments import common, data
 from experiments.tables import write_table
-from experiments.workloads import PEERS, run_peer
+from experiments.workloads import BACKBONE, PEERS, run_peer
 
 _COUNTS = flags.DEFINE_list("counts", "0,10,25,50,200,all", "Numbers of labelled images.")
 _SCORED = flags.DEFINE_integer("scored", 150, "Test images, since menpofit is slow.", lower_bound=1)
 _PRESETS = flags.DEFINE_list("presets", "default", "aamjax's presets.")
+_UNLABELLED = flags.DEFINE_integer("unlabelled", None, "The most images without labels to use.")
+_NORMALISE = flags.DEFINE_list("normalise", None, "Two points, as for aamjax evaluate: 36,45.")
 
 _TASKS = {"dlib": "dlib:fits", "menpofit": "menpofit:patches"}
 
 
-def ours(sets: data.Data, labelled: Labelled, rest: Labelled, preset: str) -> np.ndarray:
+def ours(
+    sets: data.Data, labelled: Labelled, rest: Labelled, preset: str, backbone: str | None
+) -> np.ndarray:
     """The test shapes that aamjax finds."""
     options: dict[str, Any] = {"recipe": common.sized(aamjax.recipes.PRESETS[preset])}
-    options["seed"] = common.SEED.value
+    options |= {"seed": common.SEED.value, "backbone": backbone}
     if not len(labelled.images):
         model = data.constructed(sets.train, sets.prior, **options).model
     elif not len(rest.images):
@@ -67,20 +71,27 @@ def experiment(out: Path) -> dict[str, Any]:
     asked = ["0", "5"] if common.QUICK.value else _COUNTS.value
     counts = sorted({len(order) if x == "all" else min(int(x), len(order)) for x in asked})
 
+    choices: dict[str, tuple[str, str | None]] = {x: (x, None) for x in _PRESETS.value}
+    choices |= {"backbone": ("default", BACKBONE.value)} if BACKBONE.value else {}
+
+    def error(shapes: np.ndarray) -> float:
+        pair = [int(x) for x in _NORMALISE.value or ()] or None
+        return aamjax.evaluate(shapes, test.shapes[scored], normalise=pair).mean
+
     rows = []
     for count in counts:
         labelled = data.rows_of(pool, order[:count])
-        rest = data.rows_of(pool, np.sort(order[max(count, first) :]))
+        rest = data.rows_of(pool, np.sort(order[max(count, first) :][: _UNLABELLED.value]))
         row: dict[str, Any] = {"labelled": count}
-        for preset in _PRESETS.value:
-            key = (count, aamjax.recipes.PRESETS[preset])
-            shapes = np.array(runs.once("aamjax", key, ours, sets, labelled, rest, preset))
-            row[f"aamjax, {preset}"] = aamjax.evaluate(shapes[scored], test.shapes[scored]).mean
+        for name, choice in choices.items():
+            key = (count, choice, _UNLABELLED.value)
+            shapes = np.array(runs.once("aamjax", key, ours, sets, labelled, rest, *choice))
+            row[f"aamjax, {name}"] = error(shapes[scored])
         for peer, task in _TASKS.items() if count and PEERS.value else ():
             fitted = np.arange(len(test.images)) if count == len(order) else scored
             some = data.rows_of(test, fitted)
             shapes = np.array(runs.once(peer, (count, fitted), theirs, task, labelled, some))
-            row[peer] = aamjax.evaluate(shapes[np.isin(fitted, scored)], test.shapes[scored]).mean
+            row[peer] = error(shapes[np.isin(fitted, scored)])
             names = [str(n if isinstance(x, np.ndarray) else x) for n, x in enumerate(some.images)]
             aamjax.write_annotations(
                 out / f"{peer}_{count}.csv", list(map(aamjax.Record, names, shapes))

@@ -5,6 +5,7 @@
 DIR holds a folder for each set, with the labelled folders prior, train and test. Every tool learns
 from prior's labels and gets whole images. `construct` also gets train's images. The network gets
 train's labels for one purpose: it is trained at each of --sides, and the best on train is kept.
+--labels=1,2,5,10,20 takes so many of prior's in turn, and draws the errors.
 """
 
 import tempfile
@@ -16,16 +17,22 @@ from typing import Any
 import cv2
 import numpy as np
 from absl import flags
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 import aamjax
 from aamjax import Labelled
 from experiments import common
+from experiments.data import some
 from experiments.tables import Remark, write_table
-from experiments.workloads import PEERS, run_peer, splits
+from experiments.workloads import BACKBONE, PEERS, run_peer, splits
 
 _SETS = flags.DEFINE_list("sets", "snails,mice,lips,spines,runners", "Folders in --data.")
 _SIDES = flags.DEFINE_list("sides", "160,256", "The sizes that the network's images are tried at.")
 _STEPS = flags.DEFINE_integer("steps", 600, "The network's training steps.", lower_bound=10)
+_LABELS = flags.DEFINE_list("labels", "20", "Numbers of labelled images.")
+_TOOLS = flags.DEFINE_list("tools", "train,construct", "aamjax's runs without a backbone.")
+flags.register_validator(_TOOLS, {"train", "construct"}.issuperset, "Give train or construct.")
 _TURNED = flags.DEFINE_bool(
     "turned", False, "Turn and move each image on a canvas of twice its size."
 )
@@ -57,20 +64,27 @@ def slopes(shapes: np.ndarray, truth: np.ndarray) -> list[float]:
     return [float(np.polyfit(x, y, 1)[0]) for x, y in zip(*scores, strict=True)]
 
 
-def ours(prior: Labelled, unlabelled: Labelled | None, test: Labelled) -> dict[str, Any]:
+def ours(
+    prior: Labelled, unlabelled: Labelled | None, test: Labelled, backbone: str | None = None
+) -> dict[str, Any]:
     """The test errors after `construct`; or without unlabelled images, after `train`.
 
     Cross-validation changes no fit, and is left out.
     """
-    options: dict[str, Any] = {"recipe": replace(common.sized(aamjax.recipes.DEFAULT), folds=0)}
+    recipe = replace(common.sized(aamjax.recipes.DEFAULT), folds=0)
+    options: dict[str, Any] = {"recipe": recipe, "backbone": backbone}
     options["seed"], start = common.SEED.value, time.perf_counter()
     if unlabelled is None:
         model = aamjax.train(*prior, **options)
     else:
         model = aamjax.construct(unlabelled.images, labelled=prior, **options).model
-    seconds, shapes = time.perf_counter() - start, aamjax.fit(model, test.images).shapes
-    error = aamjax.evaluate(shapes, test.shapes).mean
-    return {"test": error, "seconds": seconds, "slopes": slopes(shapes, test.shapes)}
+    built, fits = time.perf_counter(), aamjax.fit(model, test.images)
+    return {
+        "test": aamjax.evaluate(fits.shapes, test.shapes).mean,
+        "seconds": built - start,
+        "fit_seconds": (time.perf_counter() - built) / len(test.images),
+        "slopes": slopes(fits.shapes, test.shapes),
+    }
 
 
 def network(prior: Labelled, train: Labelled, test: Labelled, side: int) -> dict[str, Any]:
@@ -91,41 +105,69 @@ def network(prior: Labelled, train: Labelled, test: Labelled, side: int) -> dict
         "train": aamjax.evaluate(on_train, train.shapes).mean,
         "test": aamjax.evaluate(on_test, test.shapes).mean,
         "seconds": answer["train_seconds"],
+        "fit_seconds": answer["seconds"],
         "side": side,
     }
 
 
-def measured(name: str, folder: Path, runs: common.Runs) -> dict[str, Any]:
-    """A set's row of the table."""
+def measured(name: str, folder: Path, count: int, runs: common.Runs) -> dict[str, Any]:
+    """A row of the table."""
     prior, train, test = (aamjax.read_labelled(folder / x)._replace(boxes=None) for x in _PARTS)
     if _TURNED.value:
         rng = np.random.default_rng(common.SEED.value)
         prior, train, test = (turned(x, rng) for x in (prior, train, test))
-    found = {
-        "train": runs.once(f"{name}-train", _TURNED.value, ours, prior, None, test),
-        "construct": runs.once(f"{name}-construct", _TURNED.value, ours, prior, train, test),
-    }
-    row: dict[str, Any] = {"set": name}
+    prior, found = some(prior, count, common.SEED.value), {}
+
+    def once(tool: str, work: Any, unlabelled: Labelled | None, setting: Any = None) -> Any:
+        key = (_TURNED.value, count, setting, _STEPS.value)
+        return runs.once(f"{name}-{tool}", key, work, prior, unlabelled, test, setting)
+
+    for tool in _TOOLS.value:
+        if tool == "construct" or count > 1:
+            found[tool] = once(tool, ours, train if tool == "construct" else None)
+    if BACKBONE.value:
+        found["backbone"] = once("backbone", ours, train, BACKBONE.value)
+    row: dict[str, Any] = {"set": name, "labels": len(prior.images)}
     if PEERS.value and not _TURNED.value:
-        tried = [
-            runs.once(f"{name}-resnet", (side, _STEPS.value), network, prior, train, test, side)
-            for side in map(int, _SIDES.value)
-        ]
+        tried = [once("resnet", network, train, int(side)) for side in _SIDES.value]
         found["ResNet-18"] = min(tried, key=lambda x: x["train"])
         row["side"] = Remark(found["ResNet-18"]["side"])
     row |= {tool: result["test"] for tool, result in found.items()}
-    row |= {f"slope {n}": x for n, x in enumerate(found["construct"]["slopes"], 1)}
+    row |= {f"slope {n}": x for n, x in enumerate(found.get("construct", {}).get("slopes", ()), 1)}
     return row | {f"{tool}, seconds": result["seconds"] for tool, result in found.items()}
 
 
 def experiment(out: Path) -> dict[str, Any]:
     runs, counts = common.Runs(out), (10, 20, 8) if common.QUICK.value else (20, 100, 60)
+    labels = sorted(map(int, _LABELS.value))
     with tempfile.TemporaryDirectory() as scratch:
         top = splits(common.DATA.value, Path(scratch), counts, 3 * common.SEED.value)
         sets = {x: top / x for x in _SETS.value} if common.DATA.value else {"fish": top}
-        rows = [measured(name, folder, runs) for name, folder in sets.items()]
-    write_table(out / "objects.md", rows)
+        each = {name: [measured(name, x, n, runs) for n in labels] for name, x in sets.items()}
+    write_table(out / "objects.md", rows := [row for own in each.values() for row in own])
+    if len(labels) > 1:
+        aamjax.plots.save(_figure(each), out / "labels.png")
     return {"rows": rows}
+
+
+def _figure(sets: dict[str, list[dict[str, Any]]]) -> Figure:
+    figure = Figure((1.6 + 2.4 * len(sets), 2.8), layout="constrained")
+    styles = {"backbone": "o-", "construct": "s-", "train": "v:", "ResNet-18": "^--"}
+    for axes, (name, rows) in zip(
+        figure.subplots(1, len(sets), squeeze=False)[0], sets.items(), strict=True
+    ):
+        counts = [row["labels"] for row in rows]
+        for tool in (x for x in styles if x in rows[-1]):
+            axes.loglog(counts, [row.get(tool, np.nan) for row in rows], styles[tool], label=tool)
+        axes.set(title=name.capitalize(), xlabel="Labelled images")
+        axes.set_xticks(counts, map(str, counts))
+        axes.set_xticks([], minor=True)
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 5, 7)))
+        axes.yaxis.set(major_formatter="{x:g}", minor_formatter="")
+        axes.grid(alpha=0.3)
+    figure.axes[0].set_ylabel("Mean error on the test images")
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper")
+    return figure
 
 
 if __name__ == "__main__":

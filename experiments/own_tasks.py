@@ -87,7 +87,7 @@ def cascade(job: Job) -> dict[str, Any]:
 def device(job: Job) -> dict[str, Any]:
     """Default fits of crops that are already on the device, and `construct` once it is compiled."""
     model, paths, boxes = _inputs(job)
-    crops, starts, _ = aamjax.crops(model, paths, aamjax.starting_shapes(model, paths, boxes))
+    crops, starts, *_ = aamjax.crops(model, paths, aamjax.starting_shapes(model, paths, boxes))
     rows = padded_batches(np.resize(np.arange(len(paths)), 16 * batch_size()), batch_size())
     batches = [jax.device_put((crops[batch], starts[batch])) for batch, _ in rows]
     fitter = aamjax.make_fitter(model)

@@ -60,6 +60,7 @@ def cases(data: Path, scratch: Path, quick: bool) -> Iterator[Case]:
                 ),
             )
         command: list[str | Path] = ["train", "--labelled", images, "--out", path]
+        command += ["--recipe", "paper"] * quick
         yield f"train, {count} images", command, None if quick else partial(aamjax.train, *some)
 
     model = aamjax.load_model(path)

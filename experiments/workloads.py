@@ -21,6 +21,7 @@ AAMJAX = (sys.executable, "-m", "aamjax")
 ROOT = Path(__file__).parent.parent
 
 PEERS = flags.DEFINE_string("peers", None, "The Python that has the peers: see the docs.")
+BACKBONE = flags.DEFINE_string("backbone", None, "Also construct with this, as for --backbone.")
 _CORETYPE = flags.DEFINE_string("coretype", "", "The peers' OPENBLAS_CORETYPE, such as SkylakeX.")
 
 

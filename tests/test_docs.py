@@ -16,8 +16,10 @@ from numpy.testing import assert_allclose
 import aamjax
 from aamjax.cli.main import main
 from experiments.workloads import write_folder
-from tests.helpers import SMALL, error
+from tests.helpers import SEARCHING, SMALL, error
 from tests.pipeline.test_detect import portrait
+
+pytestmark = pytest.mark.usefixtures("unoptimised")
 
 ROOT = Path(__file__).parents[1]
 
@@ -47,6 +49,13 @@ def test_the_extensions_fit(run_page):
     for fits in (page["regulated"].fits, staged.fits, of_medians, page["regressed"]):
         assert error(fits.shapes, truth) < 0.7 * boxes
     assert staged.model.about.rounds[-1].kind == "refit_the_worst"
+
+
+def test_a_users_network_is_a_backbone(run_page, monkeypatch):
+    monkeypatch.setitem(aamjax.recipes.PRESETS, "default", SEARCHING)
+    page = run_page("docs/backbones.md")
+    assert page["model"].search.maps.tokens == 32
+    assert error(page["fits"].shapes, page["fish"].shapes) < 0.03
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,8 @@ import aamjax
 from aamjax import features
 from aamjax.warp.frame import build_frame
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 IMAGE = np.random.default_rng(0).random((1, 26, 26, 2), np.float32)
 GRADIENT_FEATURES = [
     features.normalised_gradients,

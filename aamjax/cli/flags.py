@@ -84,7 +84,7 @@ def _suggest(suggest: Command) -> None:
     _path(suggest, "--images", "DIR", "the images to choose from", True)
     suggest.add_argument("--count", type=int, metavar="N", help="how many", required=True)
     _path(suggest, "--out", "FILE", "write their names here, the most useful first (.csv)", True)
-    _path(suggest, "--model", "MODEL", "prefer the images that this fits worst")
+    _path(suggest, "--model", "MODEL", "choose the images that are newest to this")
     _path(suggest, "--labelled", "PATH", "the labels so far, whose images are not chosen")
     _path(suggest, "--boxes", "FILE", _BOXES)
     _backbone(suggest)

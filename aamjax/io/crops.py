@@ -1,8 +1,11 @@
 """Cutting each object's crop out of its image."""
 
+import functools
+import itertools
 import logging
 import tempfile
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -12,6 +15,7 @@ from aamjax.errors import InputError
 from aamjax.io.files import disk_space_for
 from aamjax.io.images import Decoded, ImageSource, UnreadableImage, decode, decode_floats, rescaling
 from aamjax.placement import Crop, is_flat
+from aamjax.runtime.devices import workers
 
 _log = logging.getLogger("aamjax")
 
@@ -21,9 +25,10 @@ def cut_crops(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Crops (objects, channels, height, width), and each image's width and height.
 
-    One image at a time is held, and it is decoded once for a run of objects in it. An image that
+    Each of a few threads holds one image, and decodes it once for a run of objects in it. One that
     cannot be read has a black crop and a size of zero, and unless ``quiet`` is named in the log.
     """
+    images = list(images)
     crops = np.empty(
         (len(images), crop.channels, crop.height, crop.width),
         np.float32 if crop.floats else np.uint8,
@@ -31,20 +36,22 @@ def cut_crops(
     sizes = np.zeros((len(images), 2))
     scales = np.hypot(transforms[:, 0, 0], transforms[:, 1, 0]).tolist()
     transforms = np.concatenate([transforms, np.tile([0, 0, 1], (len(images), 1, 1))], 1)
-    start = 0
-    while start < len(images):
-        image, end = images[start], start + 1
-        while end < len(images) and images[end] is image:
-            end += 1
-        try:
-            decoded = _decoded(crop, image, max(1.0, min(scales[start:end])))
-            for index in range(start, end):
-                _cut(decoded, transforms[index], crops[index])
-            sizes[start:end] = decoded.size
-        except UnreadableImage as error:
-            _log.log(logging.DEBUG if quiet else logging.WARNING, "%s. It is skipped.", error)
-            crops[start:end] = 0
-        start = end
+    firsts = [x for x in range(len(images)) if not x or images[x] is not images[x - 1]]
+    runs = list(itertools.pairwise([*firsts, len(images)]))
+
+    def cut(some: list[tuple[int, int]]) -> None:
+        for start, end in some:
+            try:
+                decoded = _decoded(crop, images[start], max(1.0, min(scales[start:end])))
+                for index in range(start, end):
+                    _cut(decoded, transforms[index], crops[index])
+                sizes[start:end] = decoded.size
+            except UnreadableImage as error:
+                _log.log(logging.DEBUG if quiet else logging.WARNING, "%s. It is skipped.", error)
+                crops[start:end] = 0
+
+    shares = [runs[x :: workers()] for x in range(min(workers(), len(runs)))]
+    list((_decoders().map if len(shares) > 1 else map)(cut, shares))
     return crops, sizes
 
 
@@ -74,6 +81,12 @@ def store_crops(
         shape = (sum(map(np.count_nonzero, kept)), *crops.shape[1:])
         stored = np.memmap(file, crops.dtype, "r", shape=shape) if shape[0] else crops[:0]
     return stored, np.concatenate(kept), np.concatenate(sizes)
+
+
+@functools.cache
+def _decoders() -> ThreadPoolExecutor:
+    """One pool for all callers, so that few decoded images are held however many batches run."""
+    return ThreadPoolExecutor(workers())
 
 
 def _decoded(crop: Crop, image: ImageSource, reduction: float) -> Decoded:

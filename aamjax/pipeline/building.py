@@ -131,7 +131,7 @@ def build(job: Job, surveyed: Survey, viewer: Viewer) -> Construction:
     _report_caps(model, recipe)
     model = replace(model, about=_about(job, surveyed, population, state))
     with progress_bar("Validating", 1.000001, job.progress) as bar:
-        run = Run(context, state._replace(guesses=guesses), weights, surveyed, seen)
+        run = Run(context, state._replace(guesses=guesses), weights, surveyed, seen, evidence)
         model = judged_model(model, run, known, job.check, bar.update)
 
     # Objects that were left out get any other's evidence, and their statuses overrule it.

@@ -1,6 +1,7 @@
 """Objects as a model sees them: their crops, their features and their parameters."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,12 @@ from aamjax.io.crops import cut_crops
 from aamjax.io.images import ImageSource, as_images
 from aamjax.model import Model
 from aamjax.numerics import by_rows, concatenated
+from aamjax.pipeline.encoding import Encoding
 from aamjax.pipeline.fit import starting_shapes
 from aamjax.placement import to_crop, to_image
 from aamjax.runtime.devices import batch_size
 from aamjax.shape.model import decompose
+from aamjax.warp.sampling import Tokens
 from aamjax.warp.warping import warped_features
 
 _features = Batched(warped_features, shared=1)
@@ -28,11 +31,13 @@ class Crops(NamedTuple):
         pixels: (objects, channels, height, width): uint8, unless the model keeps floats.
         shapes: (objects, points, 2): the shapes that they were cut around, within them.
         transforms: (objects, 2, 3): from each crop to its image.
+        tokens: If the model has a backbone: for `fit_crop`, or `warp.build_pyramid`.
     """
 
     pixels: np.ndarray
     shapes: np.ndarray
     transforms: np.ndarray
+    tokens: Tokens | None = None
 
     def to_image(self, shapes: ArrayLike) -> np.ndarray:
         """A shape in each crop, in the images' coordinates."""
@@ -55,7 +60,9 @@ def crops(model: Model, images: Sequence[ImageSource], shapes: ArrayLike) -> Cro
     complete = starting_shapes(model, as_images(images), initial=shapes)
     transforms = model.crop.transforms(np.asarray(model.mean_shape), complete)
     pixels, _ = cut_crops(model.crop, images, transforms)
-    return Crops(pixels, to_crop(transforms, complete), transforms)
+    encoder = model.search and model.search.encoder
+    tokens = Encoding(encoder).tokens(model.crop, images, transforms) if encoder else None
+    return Crops(pixels, to_crop(transforms, complete), transforms, tokens)
 
 
 def appearances(
@@ -81,8 +88,9 @@ def _seen(
     model: Model, images: Sequence[ImageSource], shapes: ArrayLike, level: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     complete = starting_shapes(model, as_images(images), initial=shapes)
+    model = replace(model, search=None)  # The levels need no tokens.
     for rows, count in padded_batches(np.arange(len(images)), batch_size()):
-        pixels, points, _ = crops(model, [images[row] for row in rows.tolist()], complete[rows])
+        pixels, points, *_ = crops(model, [images[row] for row in rows.tolist()], complete[rows])
         yield (
             points[:count],
             np.asarray(_features(model.levels[level].frame, pixels, points))[:count],

@@ -21,6 +21,7 @@ from aamjax.numerics import by_rows, concatenated
 from aamjax.pipeline.fit import fit
 from aamjax.pipeline.labels import LabelCheck
 from aamjax.pipeline.objects import Fits
+from aamjax.runtime.devices import owners
 from aamjax.shape.procrustes import size
 from aamjax.warp.frame import Patches
 
@@ -36,6 +37,7 @@ class Run(NamedTuple):
     weights: np.ndarray
     surveyed: Survey
     seen: Seen
+    evidence: Evidence
 
 
 def judged_model(
@@ -46,7 +48,7 @@ def judged_model(
     progress: Callable[[float], object],
 ) -> Model:
     """The model with its calibration, its verdict, and any cross-validated errors."""
-    context, state, weights, surveyed, seen = run
+    context, state, weights, surveyed, seen, _ = run
     example_of = np.zeros(len(known.images), int)
     example_of[known.rows] = np.arange(len(known.rows))
     example_of, findings = example_of[seen.rows], _findings(run, check)
@@ -64,10 +66,13 @@ def judged_model(
         about = about._replace(point_errors=tuple(each.tolist()), error=float(errors.mean()))
         findings = findings._replace(held_out=float(np.median(errors)))
         calibration = calibrated(cast(Evidence, fits.evidence), pixels / size(labels)[:, None])
+    elif not (model.cascade or model.search):  # Its fits leave no other evidence than these.
+        known_cues = np.where(np.equal(CUES, "disagreement"), np.nan, 1)
+        calibration = uncalibrated(run.evidence._replace(cues=run.evidence.cues * known_cues))
     else:  # Any calibration makes this the program that later fits will run.
         shapes = (len(CUES), (), (), (), len(model.mean_shape))
         blank = _with_calibration(model, Calibration(*(np.ones(x, np.float32) for x in shapes)))
-        fits = _fitted(blank, known, surveyed, some_of(seen.rows[weights > 0], _SAMPLE))
+        fits = _fitted(blank, known, surveyed, _sample(seen.rows[weights > 0], len(known.images)))
         calibration = uncalibrated(cast(Evidence, fits.evidence))
     verdict = verdict_on(findings, float(np.hypot(calibration.typical, calibration.offset)))
     model = replace(model, about=about._replace(verdict=verdict))
@@ -103,6 +108,14 @@ def _findings(run: Run, check: LabelCheck) -> Findings:
         state.disagreement / population.crop.resolution if state.was_regressed else None,
         min(state.shapes.shape[1], _EDGES.count),
     )
+
+
+def _sample(rows: np.ndarray, count: int) -> np.ndarray:
+    """Equally many from each process's share, so that each reads only its own images again."""
+    owner = owners(count)[rows]
+    shares = [rows[owner == process] for process in np.unique(owner)]
+    each = min(-(-_SAMPLE // len(shares)), *map(len, shares))
+    return np.concatenate([some_of(share, each) for share in shares])
 
 
 def _with_calibration(model: Model, calibration: Calibration) -> Model:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from aamjax.checks import as_boxes
-from aamjax.construction.choosing import representatives
+from aamjax.construction.choosing import farthest, representatives
 from aamjax.construction.label_looks import Looking
 from aamjax.construction.survey import some_of
 from aamjax.errors import InputError
@@ -16,12 +16,11 @@ from aamjax.model import Model
 from aamjax.pipeline.crop_set import picture_viewer
 from aamjax.pipeline.fit import fit, regions_of
 from aamjax.pipeline.supervision import rows_among
-from aamjax.shape.procrustes import overlaid, size
+from aamjax.shape.procrustes import deviations_from, overlaid, size
 
 MOST_CANDIDATES = 3000
 
 _GRID = np.indices((4, 4)).reshape(2, -1).T / 4 + 1 / 8
-_WORST = 3.0  # In median errors. A fit that is further astray teaches no more.
 
 
 def suggest(
@@ -35,8 +34,9 @@ def suggest(
 ) -> np.ndarray:
     """The rows of up to ``count`` objects to label, the most useful first.
 
-    Each is like many others, and unlike those that are labelled or chosen before it. With a model,
-    objects count by their expected errors. Of very many, an evenly spaced 3,000 are considered.
+    Without a model, each is like many others, and unlike those that are labelled or chosen before
+    it. With one, each is the most unlike those, in its fitted shape and in what lies under it. Of
+    very many, an evenly spaced 3,000 are considered.
 
     Args:
         images: Arrays or file names. Repeat an image for each object in it.
@@ -58,28 +58,27 @@ def suggest(
         done[found[found >= 0]] = True
 
     if model is None:
-        mean, weights = (_GRID - 0.5) / size(_GRID), np.ones(len(rows))
+        mean = (_GRID - 0.5) / size(_GRID)
         shapes = regions[:, None, :2] + _GRID * (regions[:, 2:] - regions[:, :2])[:, None]
     else:
-        fits, mean = fit(model, some, corners, progress=progress), np.asarray(model.mean_shape)
+        mean, fits = np.asarray(model.mean_shape), fit(model, some, corners, progress=progress)
         shapes = np.where(np.isnan(fits.shapes), mean, fits.shapes)
-        assert fits.errors is not None
-        errors = np.where(
-            np.isnan(fits.errors[:, 0]), 1 - fits.confidence, fits.errors.mean(1) / size(shapes)
-        )
-        weights = np.minimum(errors, _WORST * np.median(errors)) ** 2
-    features = _looks(mean, some, shapes)
-    shown = np.linalg.norm(features, axis=1) > 0.5
-    if not (shown & ~done).any():
+    looks = _looks(mean, some, shapes)
+    if not len(free := np.flatnonzero((np.linalg.norm(looks, axis=1) > 0.5) & ~done)):
         raise InputError("No image is left to label: each is labelled, blank or unreadable.")
-    if labelled is not None and model is not None:
+    if model is None:
+        return rows[free[representatives(looks[free], looks[done], count)]]
+
+    looks, shapes = looks[free], shapes[free]
+    if labelled is not None:
         labels = np.asarray(labelled.shapes, float)
-        complete = np.where(np.isnan(labels), overlaid(mean, labels), labels)
-        known = _looks(mean, labelled.images, complete)
-    else:
-        known = features[done]
-    free = np.flatnonzero(shown & ~done)
-    return rows[free[representatives(features[free], weights[free], known, count)]]
+        labels = np.where(np.isnan(labels), overlaid(mean, labels), labels)
+        looks, shapes = np.r_[looks, _looks(mean, labelled.images, labels)], np.r_[shapes, labels]
+    both = np.hstack(
+        [x / np.sqrt(x.var(0).sum() + 1e-12) for x in (looks, deviations_from(mean, shapes))]
+    )
+    weights = 2 - fits.recognition[free]  # A lost fit's shape may be ordinary.
+    return rows[free[farthest(both[: len(free)], weights, both[len(free) :], count)]]
 
 
 def _looks(mean: np.ndarray, images: Sequence[ImageSource], shapes: np.ndarray) -> np.ndarray:

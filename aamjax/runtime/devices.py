@@ -50,9 +50,14 @@ def leads() -> bool:
     return jax.process_index() == 0
 
 
+def owners(count: int) -> np.ndarray:
+    """The process that reads each of so many objects."""
+    return np.arange(count) * jax.process_count() // max(count, 1)
+
+
 def own_share(count: int) -> np.ndarray:
     """Which of so many objects this process reads."""
-    return np.arange(count) * jax.process_count() // max(count, 1) == jax.process_index()
+    return owners(count) == jax.process_index()
 
 
 def total(tree: T) -> T:

@@ -79,7 +79,7 @@ def _described(value: Any) -> Any:
     if value is jax.tree_util.Partial:
         return "Partial"
     value = inspect.unwrap(getattr(value, "fun", value))  # A Partial keeps its function in a shim.
-    if not getattr(value, "__module__", "").startswith("aamjax."):
+    if not str(getattr(value, "__module__", "")).startswith("aamjax."):
         raise _Foreign
     if isinstance(value, type):
         return value.__module__, value.__qualname__

@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from aamjax.shape.model import ShapeModel
-from aamjax.shape.procrustes import faces_other_way, poses, similarity, size, to_complex, to_points
+from aamjax.shape.procrustes import (
+    deviations_from,
+    faces_other_way,
+    similarity,
+    size,
+    to_complex,
+    to_points,
+)
 
 MAX_MODES = 160
 
@@ -57,12 +64,8 @@ def learn_shape_model(examples: np.ndarray, smooth: bool = True) -> LearnedShape
 
 def modes_about(mean: np.ndarray, shapes: np.ndarray, smooth: bool = True) -> ShapeModel:
     """The model of complete shapes about a mean that is already chosen."""
-    turn, shift, mirrored = poses(mean, shapes)
-    aligned, centre = (to_complex(shapes) - shift) / turn, to_complex(np.asarray(mean, float))
-    deviations = to_points(np.where(mirrored[:, None], aligned.conj(), aligned) - centre)
-    return _principal_modes(
-        centre, _covariance(centre, deviations.reshape(len(shapes), -1), smooth)
-    )
+    centre = to_complex(np.asarray(mean, float))
+    return _principal_modes(centre, _covariance(centre, deviations_from(mean, shapes), smooth))
 
 
 def _usual_direction(directions: np.ndarray) -> complex:

@@ -75,6 +75,14 @@ def overlaid(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
     return to_points(turn * np.where(mirrored[:, None], source.conj(), source) + shift)
 
 
+def deviations_from(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+    """(shapes, 2 * points): how each differs from the mean, once its pose is taken off."""
+    turn, shift, mirrored = poses(mean, shapes)
+    aligned = (to_complex(shapes) - shift) / turn
+    upright = to_points(np.where(mirrored[:, None], aligned.conj(), aligned))
+    return (upright - np.asarray(mean, float)).reshape(len(shapes), -1)
+
+
 def poses(mean: np.ndarray, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """a and t of each of (shapes, points, 2), and whether they apply to the mirrored mean."""
     source, targets = to_complex(np.asarray(mean, float)), to_complex(shapes)

@@ -16,7 +16,7 @@ from torch.nn import functional
 _WEIGHTS = "resnet18.a1_in1k"
 _CHANNELS, _STRIDE, _SIGMA = 96, 4, 3.0
 _BATCH, _RATE = 8, 0.002
-_SHIFT, _SCALE, _LEAST_TURN, _BRIGHTNESS = 0.03, 0.06, 0.11, 0.12  # Standard deviations.
+_SHIFT, _SCALE, _LEAST_TURN, _BRIGHTNESS = 0.05, 0.1, 0.2, 0.2
 
 
 class Canvases(NamedTuple):

@@ -16,6 +16,8 @@ from experiments.poster.trials import Sizes, Study
 from experiments.workloads import chosen, write_folder
 from tests.helpers import error
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -215,8 +217,9 @@ def test_more_supervision_is_more_accurate_and_every_fit_is_in_the_calibration(t
 
 
 def test_each_object_gets_a_row_of_errors_and_times(tmp_path):
-    results, _ = run("objects", tmp_path)
-    (row,) = results["rows"]
+    results, figures = run("objects", tmp_path, "--labels=1,10")
+    one, row = results["rows"]
+    assert (one["labels"], "train" in one, figures) == (1, False, {"labels"})
     assert set(row) >= {
         "set",
         "train",

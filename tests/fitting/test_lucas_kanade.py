@@ -15,6 +15,8 @@ from aamjax.fitting.problem import prepare
 from aamjax.metrics import point_errors
 from tests.helpers import moved
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 RULES = {
     "gauss_newton": rules.gauss_newton(),
     "dense_hessian": rules.dense_hessian(),

@@ -14,6 +14,8 @@ from aamjax.warp.warping import anchors, positions
 from tests.fitting.reference import Reference
 from tests.helpers import moved
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 VARIANTS = ["PROJECT_OUT", "ALTERNATING", "WIBERG", "SIMULTANEOUS"]
 
 

@@ -12,6 +12,8 @@ from numpy.testing import assert_allclose
 import aamjax
 from aamjax.io.files import atomic_write
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 DATA = Path(__file__).parents[1] / "data"
 
 

@@ -153,6 +153,19 @@ def test_a_model_file_needs_the_same_network_again_and_holds_no_weights(built, t
         aamjax.fit(aamjax.load_model(path, backbone=False), tinted.images, tinted.boxes)
 
 
+def test_the_pure_functions_take_a_crops_tokens(built, tinted):
+    cut, maps = (
+        aamjax.crops(built.model, tinted.images[:1], tinted.shapes[:1]),
+        built.model.search.maps,
+    )
+    pixels, shape, _, tokens = jax.tree.map(lambda x: x[0], cut)
+    fitted = jax.jit(aamjax.fit_responses)
+    found = fitted(maps, aamjax.warp.build_pyramid(pixels, tokens=tokens), shape + 3).shape
+    assert abs(found - shape).mean() < 1
+    with pytest.raises(ValueError, match="need a pyramid with tokens"):
+        fitted(maps, pixels, shape)
+
+
 def test_a_network_of_the_wrong_stride_and_a_recipe_without_a_search_are_refused(tinted):
     with pytest.raises(aamjax.InputError, match="stride 16"):
         constructed(tinted, backbone=replace(own(), stride=16))

@@ -171,6 +171,14 @@ def test_the_default_recipe_cuts_the_error_on_real_radiographs_by_60_percent(sha
     assert error(fits.shapes, lungs.shapes) < 0.4 * before
 
 
+def test_the_accurate_preset_cuts_the_error_of_a_few_boxes(fish):
+    images, truth, boxes = (part[:24] for part in fish)
+    examples = {"shapes": fish.shapes[24:], "shape_boxes": fish.boxes[24:]}
+    model, fits, _, _ = aamjax.construct(images, boxes=boxes, **examples, preset="accurate")
+    before = error(aamjax.starting_shapes(model, images, boxes), truth)
+    assert error(fits.shapes, truth) < 0.6 * before
+
+
 def test_a_detectors_placement_is_not_applied_to_whole_images(fish, caplog):
     known = supervise(fish.images, None, fish.shapes, fish.boxes, None, None, False)
     assert np.isnan(known.shape_boxes).all()

@@ -14,6 +14,8 @@ from aamjax.fitting.fitter import fit_crop
 from aamjax.pipeline import fit as fit_module
 from tests.helpers import SMALL, error, moved
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 
 @pytest.fixture(scope="module")
 def fits(model, new_fish):

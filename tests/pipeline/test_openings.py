@@ -14,6 +14,8 @@ from aamjax import recipes
 from aamjax.io.fingerprint import fingerprint
 from tests.helpers import SMALL, error
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 QUICK = replace(SMALL, stages=SMALL.stages[:1], cascade=aamjax.CascadePlan((), 0))
 
 

@@ -15,6 +15,8 @@ from aamjax.runtime import devices
 from experiments.workloads import chosen, write_folder
 from tests.helpers import SMALL, error
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 PROGRAM = """
 import os, sys, aamjax
 from aamjax.cli.main import main

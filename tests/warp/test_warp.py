@@ -13,6 +13,8 @@ from aamjax.warp.triangles import interior
 from aamjax.warp.warping import anchors, gradients, positions, warp, warped_features
 from tests.helpers import moved
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 IMAGE = np.random.default_rng(0).integers(0, 256, (2, 80, 96), np.uint8)
 
 
