@@ -121,8 +121,7 @@ class Benchmark:
 
     @functools.cached_property
     def _trained(self) -> Row:
-        labels, recipe = self._scratch / "labels", "paper" if common.QUICK.value else "default"
-        timing = self._cold("train", "--labelled", labels, "--out", self._model, "--recipe", recipe)
+        timing = self._cold("train", "--labelled", self._scratch / "labels", "--out", self._model)
         return timing | {"model": self._model}
 
     @functools.cached_property

@@ -67,6 +67,7 @@ def track_stream(
     """`track`, a frame at a time."""
     boxes = None if boxes is None else np.array(boxes, ndmin=2)
     count = next((len(x) for x in (initial, boxes) if x is not None), 1)  # type: ignore[arg-type]
+    alone = boxes is None and initial is None
     last = starting_shapes(model, [as_images(frames)[0]] * count, boxes, initial)
     follow, search = (
         Batches(model, fitter_for(model, algorithm, use, iterations), 1)
@@ -75,21 +76,19 @@ def track_stream(
 
     def fitted(frame: ImageSource, start: np.ndarray, expected: float | None) -> Fits:
         best = (search if expected is None else follow).once([frame], start[None])
-        if best.status[0] != "unreadable":
-            if expected is not None and _dropped(best.recognition[0], expected):
-                best = _surest(best, search.once([frame], start[None]))
-            around = start + size(start) * _AROUND[: 8 * (best.recognition[0] < FOUND), None]
-            # With several objects, a search might find another's.
-            if (
-                model.search
-                and count == 1
-                and best.recognition[0] < max(_LOST * (expected or 0), FOUND)
-            ):
-                found = searched_for(model, [frame], regions_of([frame], None))
-                around = np.concatenate([around, found.shapes])
-            if len(around):
-                wider = search.once([frame] * len(around), around)
-                best = _surest(best, wider) if wider.recognition.max() >= FOUND else best
+        if best.status[0] == "unreadable":
+            return best
+        if dropped := expected is not None and _dropped(best.recognition[0], expected):
+            best = _surest(best, search.once([frame], start[None]))
+        around = start + size(start) * _AROUND[: 8 * (best.recognition[0] < FOUND), None]
+        lost = best.recognition[0] < max(_LOST * (expected or 0), FOUND)
+        # Where there may be other objects, a search might find one of those.
+        if model.search and count == 1 and (lost or (dropped and alone)):
+            found = searched_for(model, [frame], regions_of([frame], None))
+            around = np.concatenate([around, found.shapes])
+        if len(around):
+            wider = search.once([frame] * len(around), around)
+            best = _surest(best, wider) if wider.recognition.max() >= FOUND else best
         return best
 
     def each_frame() -> Iterator[Fits]:
@@ -114,5 +113,7 @@ def _dropped(recognition: float, expected: float) -> bool:
 
 
 def _surest(*candidates: Fits) -> Fits:
+    """Only the confidence knows how strongly the maps usually respond."""
     every = concatenated(candidates)
-    return jax.tree.map(lambda leaf: leaf[every.recognition.argmax(), None], every)
+    best = np.argmax(every.recognition * every.confidence)
+    return jax.tree.map(lambda leaf: leaf[best, None], every)

@@ -143,7 +143,8 @@ def test_help_does_not_import_jax():
     )
 
 
-def test_importing_defines_no_flags_and_turns_on_no_cache():
+def test_importing_defines_no_flags_and_turns_on_no_cache(monkeypatch):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
     code = (
         "from aamjax import *; import absl.flags, jax;"
         "print([m for m in absl.flags.FLAGS.flags_by_module_dict() if 'aamjax' in m],"

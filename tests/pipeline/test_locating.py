@@ -122,7 +122,7 @@ def test_parts_that_move_apart_are_followed_by_maps_even_from_good_boxes():
 
 
 def test_a_track_recovers_an_object_that_jumps(built, new_fish):
-    one = aamjax.Labelled([new_fish.images[0]] * 4, new_fish.shapes[[0] * 4])
+    one = aamjax.Labelled([new_fish.images[0]] * 12, new_fish.shapes[[0] * 12])
     film = scattered(one, 4)
     assert error(aamjax.track(built.model, film.images).shapes, film.shapes) < 0.04
 
