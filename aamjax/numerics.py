@@ -104,7 +104,8 @@ def contract(left: Tensor, right: Tensor, axes: tuple[int, int] = (-1, 0)) -> Ar
     """Sum over one axis of each array, at full precision (a GPU would otherwise use TF32)."""
     pair, kind = ((axes[0] % left.ndim,), (axes[1] % right.ndim,)), jnp.result_type(left, right)
     left, right = jnp.asarray(left, kind), jnp.asarray(right, kind)
-    return lax.dot_general(left, right, (pair, ((), ())), precision=lax.Precision.HIGHEST)
+    total = jnp.float32 if kind == jnp.bfloat16 else None
+    return lax.dot_general(left, right, (pair, ((), ())), lax.Precision.HIGHEST, total)
 
 
 def inner(left: Tensor, right: Tensor) -> Array:

@@ -45,10 +45,11 @@ class RandomFeatures:
         return self.output(_expanded(self.hidden, features))
 
 
-def ridge(samples: Samples, penalty: float) -> Linear:
+def ridge(samples: Samples, penalty: float, rounded: bool = False) -> Linear:
     """R = Y'X (X'X + penalty d I)^-1, with both sides centred and weighted.
 
-    d is the mean of X'X's diagonal over the inputs that vary.
+    d is the mean of X'X's diagonal over the inputs that vary. If X is ``rounded`` to
+    bfloat16, many processors form X'X twice as fast. That acts as a further penalty of about 1e-6.
     """
     sums = origin = None
     for inputs, targets, weights in samples:
@@ -56,7 +57,7 @@ def ridge(samples: Samples, penalty: float) -> Linear:
             sums, first = _begin(inputs, targets, weights)
             origin = mean_of(samples.total(first))
         # Waiting keeps the batches from piling up in memory ahead of the sums.
-        sums = jax.block_until_ready(_accumulate(sums, origin, inputs, targets, weights))
+        sums = jax.block_until_ready(_accumulate(sums, origin, inputs, targets, weights, rounded))
     return _solve(samples.total(sums), origin, penalty)
 
 
@@ -112,17 +113,22 @@ def _begin(inputs: Array, targets: Array, weights: Array) -> tuple[_Sums, tuple[
     return _Sums(*blank, gram), moments(inputs, weights)  # type: ignore
 
 
-@functools.partial(jax.jit, donate_argnums=0)
-def _accumulate(sums: _Sums, origin: Array, inputs: Array, targets: Array, weights: Array) -> _Sums:
-    centred = inputs - origin
-    weighted = centred.T * weights
+@functools.partial(jax.jit, donate_argnums=0, static_argnums=5)
+def _accumulate(
+    sums: _Sums, origin: Array, inputs: Array, targets: Array, weights: Array, rounded: bool
+) -> _Sums:
+    # Both factors are the same numbers, so that rounding them leaves X'X positive.
+    roots = jnp.sqrt(weights)
+    rows = (inputs - origin) * roots[:, None]
+    rows = stored(rows.astype(jnp.bfloat16) if rounded else rows)
+    both = contract(jnp.vstack([roots, targets.T * roots]).astype(rows.dtype), rows)
     blocks = zip(sums.gram, _blocks(len(origin)), strict=True)
     return _Sums(
         sums.weight + jnp.sum(weights),
-        sums.inputs + contract(weights, centred),
+        sums.inputs + both[0],
         sums.targets + contract(weights, targets),
-        sums.cross + contract(targets.T * weights, centred),
-        tuple(rows + contract(weighted[a:b], centred[:, :b]) for rows, (a, b) in blocks),
+        sums.cross + both[1:],
+        tuple(part + contract(rows.T[a:b], rows[:, :b]) for part, (a, b) in blocks),
     )
 
 
