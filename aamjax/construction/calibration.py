@@ -16,6 +16,7 @@ from aamjax.warp.frame import ReferenceFrame
 OFFSET, SCATTER, PROFILE = 0.02, 0.185, 0.96
 """A `Calibration` without labels. These are from ``experiments.confidence``."""
 
+_EXAMPLES = 20  # The fewest that those were measured with.
 _OBJECTS_FOR_ONE_WAY = 200
 _PRIOR, _DEVIATION = 4, 0.35  # So many labels' worth of belief in this deviation of log errors.
 _FAR = 1.2  # A lost fit counts as no further out than this.
@@ -58,12 +59,16 @@ def calibrated(evidence: Evidence, misses: np.ndarray) -> Calibration:
     return _calibration(plain.usual, np.exp(level), 0, scatter, profile)
 
 
-def uncalibrated(evidence: Evidence) -> Calibration:
-    """Without labels, a fit errs as far as its estimates disagree, and by a shared offset."""
+def uncalibrated(evidence: Evidence, examples: int = _EXAMPLES) -> Calibration:
+    """Without held-out labels, a fit errs as far as its estimates disagree, and by an offset.
+
+    All fits share the error of their examples' mean, so the offset grows where those are few.
+    """
     usual = np.nan_to_num(np.median(evidence.cues, 0))
     typical = np.exp(usual[0]) if usual[0] else OFFSET
     profile = np.full(evidence.strays.shape[1], PROFILE)
-    return _calibration(usual, typical, OFFSET, SCATTER, profile)
+    offset = OFFSET * max(_EXAMPLES / examples, 1) ** 0.5
+    return _calibration(usual, typical, offset, SCATTER, profile)
 
 
 def condemned(calibration: Calibration) -> Calibration:

@@ -89,7 +89,7 @@ def _blank(plan: ResponsePlan, population: Population) -> ResponseMaps:
     block = round(2 * (places[1] - places[0]))
     border = 240 - len(places) * block // 2
     width, height = (int(side // block * block + border) for side in (width, height))
-    precision, completion = _prior(population.shape_model, chosen)
+    precision, completion = _prior(population.shape_model, chosen, plan.slack)
     modes = np.reshape(population.shape_model.modes, (-1, mean.size))[: len(plan.gains)]
     completion += modes.T * (np.array(plan.gains[: len(modes)]) - 1) @ modes @ completion
     nothing = Linear(np.zeros((0, 0), np.float32), np.zeros(0, np.float32))
@@ -113,10 +113,10 @@ def _grid(maps: ResponseMaps) -> tuple[int, ...]:
     return tuple(len(grid_of(maps.feature, x)[1]) for x in (maps.view.height, maps.view.width))
 
 
-def _prior(model: ShapeModel, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _prior(model: ShapeModel, chosen: np.ndarray, slack: float) -> tuple[np.ndarray, np.ndarray]:
     """The examples' covariance, and more: the more a landmark moves, the more it may move alone."""
     mean = to_complex(np.asarray(model.mean, float))
-    modes = np.asarray(model.modes, float) * np.sqrt(model.variances)[:, None, None]
+    modes = np.asarray(model.modes, float) * np.sqrt(slack * model.variances)[:, None, None]
     variances = np.mean(modes**2, -1).sum(0)
     spreads = np.sqrt((variances + variances.mean()) / 2)
     distances = abs(mean[:, None] - mean[chosen])

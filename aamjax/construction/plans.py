@@ -116,6 +116,7 @@ class ResponsePlan:
         sharpness: See `ResponseMaps`. Held-out labels also try half of it, and twice.
         gains: Stretch a fit along the first shape modes. Held-out labels set them, to undo most of
             the shrinkage that their fits show.
+        slack: Multiplies the examples' covariance in the prior. It is raised where they are few.
     """
 
     feature: Feature
@@ -128,6 +129,7 @@ class ResponsePlan:
     ridge: float = 0.002
     sharpness: float = 8.0
     gains: tuple[float, ...] = ()
+    slack: float = 1.0
 
 
 @dataclass(frozen=True)

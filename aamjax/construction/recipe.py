@@ -111,7 +111,7 @@ class Recipe:
         if maps is None:
             return recipe
         recipe = replace(recipe, cascade=replace(self.cascade, samples=0))
-        measured: dict[str, Any] = {"sharpness": maps.sharpness, "gains": maps.gains}
+        measured: dict[str, Any] = {x: getattr(maps, x) for x in ("sharpness", "gains", "slack")}
         return recipe.mapped(lambda x: replace(x, **measured) if isinstance(x, ResponsePlan) else x)
 
     @property

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from aamjax.shape.procrustes import misses, overlaid
 
 _log = logging.getLogger("aamjax")
 _FEWEST_FOR_A_TRIAL = 6
+_ENOUGH_EXAMPLES = 20  # Fewer show too little of how the parts move.
 _SAMPLE = 24
 _DOUBTFUL = 0.35  # So far below a good score, an object is looked for the other ways round.
 
@@ -49,10 +51,12 @@ def searched(job: Job, surveyed: Survey, viewer: Viewer) -> Survey:
     if not len(examples):
         return surveyed
     rows, context = known.rows[examples], context_of(population, recipe, job.seed)
-    maps, framing = None if known.uses_boxes and not job.encoding else plan.maps, None
+    slack = plan.maps.slack * max(_ENOUGH_EXAMPLES / len(surveyed.examples), 1)
+    wanted = replace(plan.maps, slack=slack)
+    maps, framing = None if known.uses_boxes and not job.encoding else wanted, None
     sides = (known.boxes[:, 2:] - known.boxes[:, :2])[:, None]
     if len(np.unique(population.crops.identities)) >= _FEWEST_FOR_A_TRIAL:
-        maps, fits = better_maps(context, plan.maps, labels, surveyed, examples, known.uses_boxes)
+        maps, fits = better_maps(context, wanted, labels, surveyed, examples, known.uses_boxes)
         if not known.uses_boxes:
             framing = learn_framing(
                 *(to_image(transforms, x) / sides[rows] for x in (labels, fits))
@@ -63,7 +67,7 @@ def searched(job: Job, surveyed: Survey, viewer: Viewer) -> Survey:
         rng, regions = context.rng, known.boxes[rows]
         search = Search(
             learn_locator(plan.locator, mean, rows, shapes[rows], regions, viewer, rng),
-            learn_responses(population, maps or plan.maps, labels, np.ones(len(rows)), rng),
+            learn_responses(population, maps or wanted, labels, np.ones(len(rows)), rng),
         )
         finder, sample = _finder(job, search), some_of(free, _SAMPLE)
         first, scores = finder(sample, 0), np.full((len(sample), 4), -np.inf)

@@ -47,6 +47,13 @@ def test_labels_that_the_pictures_cannot_explain_give_low_confidence_and_wide_ra
     assert found[1].confidence.mean() < 0.3 < 0.9 < found[0].confidence.mean()
 
 
+def test_one_label_gives_no_fit_a_confidence_that_nothing_has_checked(fish):
+    one = aamjax.Labelled(*(part[:1] for part in fish))
+    fits = aamjax.construct(fish.images[1:], boxes=fish.boxes[1:], labelled=one, recipe=SMALL).fits
+    assert fits.confidence.max() < 0.5
+    assert np.mean(np.linalg.norm(fits.shapes - fish.shapes[1:], axis=-1) < 2 * fits.errors) > 0.85
+
+
 @pytest.mark.parametrize("boxed", [True, False])
 def test_shapes_of_another_object_fail_with_low_confidence(fish, new_fish, boxed):
     rng = np.random.default_rng(0)
