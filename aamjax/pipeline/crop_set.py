@@ -26,7 +26,7 @@ from aamjax.warp.sampling import build_pyramid
 _MOST_GROUPS = 2000
 _BATCHES_TO_FILL = 6
 
-_pyramids = Batched(build_pyramid, shared=0)
+_pyramids = Batched(lambda x, flip: build_pyramid(jnp.where(flip, x[..., ::-1], x)), shared=0)
 _batched = functools.lru_cache(64)(Batched)
 
 
@@ -40,7 +40,8 @@ class CropSet:
         self, pixels: np.ndarray, own: np.ndarray | None = None, shown: Shown | None = None
     ) -> None:
         self._shown, self.tokens = shown, len(shown.encoding.encoder.reduction.bias) if shown else 0
-        self.pixels, self._own = pixels, np.ones(len(pixels), bool) if own is None else own
+        self._pixels = devices.resident(pixels)
+        self._own = np.ones(len(pixels), bool) if own is None else own
         self._rows = np.cumsum(self._own) - 1
         checksums = np.array([zlib.crc32(each) for each in pixels], np.uint32)
         self.identities = devices.joined(checksums, self._own, len(self._own))
@@ -74,13 +75,12 @@ class CropSet:
         def run(batch: tuple[np.ndarray, int]) -> tuple[Any, Any, np.ndarray]:
             (own, firsts), count = slots[batch[0]].T, batch[1] * bool(len(rows))
             if count:
-                crops = np.asarray(self.pixels[self._rows[own % objects]])
-                crops[own >= objects] = crops[own >= objects, ..., ::-1]
+                crops = self._pixels[self._rows[own % objects]]
             else:
-                crops = np.zeros((size, *self.pixels.shape[1:]), self.pixels.dtype)
+                crops = np.zeros((size, *self._pixels.shape[1:]), self._pixels.dtype)
             copy = firsts[:, None] + np.arange(passes)
             shares = weights[own, None] * ((np.arange(size) < count)[:, None] & (copy < copies))
-            copy, pyramids = copy % copies, [_pyramids(crops)] * passes
+            copy, pyramids = copy % copies, [_pyramids(crops, own >= objects)] * passes
             if reads and self._shown:
                 pyramids = [replace(pyramids[0], tokens=x) for x in self._shown.tokens(own, copy)]
             found = [

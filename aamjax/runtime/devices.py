@@ -114,6 +114,12 @@ def sharded(tree: T) -> T:
     return jax.device_put(tree, NamedSharding(mesh(), PartitionSpec(AXIS)))
 
 
+def resident(array: np.ndarray) -> Any:
+    """An array that is read often: on the GPU if it has room, and otherwise where it is."""
+    room = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0) / 4
+    return jax.device_put(array) if array.nbytes < room else np.asarray(array)
+
+
 @functools.cache
 def workers() -> int:
     """How many batches are under way at once: one for each core, and a spare one."""

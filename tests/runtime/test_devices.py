@@ -7,11 +7,15 @@ import sys
 import types
 from pathlib import Path
 
+import jax
+import numpy as np
 import psutil
 import pytest
 
 import aamjax
+from aamjax.pipeline.crop_set import CropSet
 from aamjax.runtime import devices
+from aamjax.warp.sampling import sample
 from experiments.workloads import chosen, write_folder
 from tests.helpers import SMALL, error
 
@@ -135,3 +139,21 @@ def test_batches_shrink_with_the_free_memory(monkeypatch):
         )
         sizes.append(devices.batch_size.__wrapped__())
     assert sizes[0] > sizes[1] >= 2
+
+
+@pytest.mark.parametrize(("memory", "on_the_device"), [(10**9, True), (10**3, False)])
+def test_crops_stay_on_a_device_that_has_room_and_are_mirrored_there(
+    monkeypatch, memory, on_the_device
+):
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 1, 32, 32), np.uint8)
+    with monkeypatch.context() as patch:
+        gpu = types.SimpleNamespace(memory_stats=lambda: {"bytes_limit": memory})
+        patch.setattr(jax, "local_devices", lambda: [gpu])
+        assert isinstance(devices.resident(pixels), jax.Array) == on_the_device
+        crops = CropSet(pixels)
+    places = np.tile(np.float32([5, 7]), (1, 6, 1, 1))
+    ((seen, _, _),) = crops.batches(
+        lambda x, at: sample(x.octaves[0], *at.T), (), places, np.ones(6)
+    )
+    expected = np.r_[pixels[:, 0, 7, 5], pixels[:, 0, 7, -6]] / 255
+    np.testing.assert_allclose(seen.ravel()[:6], expected, atol=1e-5)
