@@ -21,7 +21,7 @@ from aamjax import Labelled
 from experiments import common
 from experiments.data import rows_of
 from experiments.tables import Remark, write_table
-from experiments.workloads import splits
+from experiments.workloads import BACKBONE, splits
 
 _SETS = flags.DEFINE_list(
     "sets", "snails,mice,lips,spines,runners,faces,lungs,skulls,wings,imm", "Folders in --data."
@@ -47,6 +47,7 @@ def fitted(regime: str, prior: Labelled, train: Labelled, test: Labelled) -> dic
     if regime == "shapes":
         given = {"shapes": prior.shapes, "shape_boxes": prior.boxes}
     given |= {"recipe": common.sized(aamjax.recipes.DEFAULT), "seed": common.SEED.value}
+    given["backbone"] = BACKBONE.value
     with warnings.catch_warnings(action="ignore", category=aamjax.FailedRun):
         built = aamjax.construct(train.images, boxes=train.boxes, **given)
     fits, sizes = aamjax.fit(built.model, test.images, test.boxes), aamjax.shape.size(test.shapes)
@@ -129,7 +130,8 @@ def experiment(out: Path) -> dict[str, Any]:
                 test, train = (rows_of(train, x) for x in np.split(order, [len(order) // 3]))
             for regime in _REGIMES.value:
                 arguments = (regime, prior, train, test)
-                found[name, regime] = runs.once(f"{name}-{regime}", _TUNE.value, fitted, *arguments)
+                key = _TUNE.value, BACKBONE.value
+                found[name, regime] = runs.once(f"{name}-{regime}", key, fitted, *arguments)
     rows = [{"set": name, "from": regime} | honesty(x) for (name, regime), x in found.items()]
     write_table(out / "confidence.md", rows)
     return {"rows": rows} | ({"coefficients": coefficients(found)} if _TUNE.value else {})
