@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -17,17 +17,13 @@ from aamjax.runtime.traces import traced
 
 __all__ = ["Batched", "in_threads", "padded_batches"]
 
-T = TypeVar("T")
-R = TypeVar("R")
 
 # By default XLA's CPU compiler drops `numerics.stored` before it fuses, splits small loops over
-# cores that other batches are using, and fills half of an AVX-512 register. Its newer emitters
-# take half as long again to compile. Options are accepted only by an outermost jit, so the pure
-# functions carry none.
+# cores that other batches are using, and fills half of an AVX-512 register. Options are accepted
+# only by an outermost jit, so the pure functions carry none.
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
     "xla_cpu_prefer_vector_width": 512,
-    "xla_cpu_use_fusion_emitters": False,
 }
 
 # On a CPU, jaxlib's LAPACK calls on a batch block one of XLA's threads while they wait for the
@@ -37,7 +33,7 @@ _LAPACK_TURN = threading.Lock()
 _PROGRAMS_KEPT = 64
 
 
-class Batched(Generic[R]):
+class Batched[R]:
     """``jit(vmap(function))`` with aamjax's compiler options, safe to call from several threads.
 
     The first ``shared`` arguments are common to the batch. The rest, and the results, have a
@@ -104,7 +100,7 @@ def padded_batches(indices: np.ndarray, size: int) -> Iterator[tuple[np.ndarray,
         yield np.resize(batch, size), len(batch)
 
 
-def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """``map``, in order, in a few threads. Few results are held at once.
 
     XLA spreads one small batch over the cores poorly. Batches side by side fill them, and let

@@ -3,14 +3,12 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-
-T = TypeVar("T")
 
 Tensor = Array | np.ndarray
 """An array on the device or on the host."""
@@ -29,7 +27,7 @@ def function(**options: Any) -> Any:
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static, function))
-def pytree(cls: type[T]) -> type[T]:
+def pytree[T](cls: type[T]) -> type[T]:
     """Make a frozen dataclass that JAX can map over. It compares and hashes by identity."""
     made: Any = dataclasses.dataclass(frozen=True, eq=False)(cls)
     fields = dataclasses.fields(made)
@@ -58,7 +56,7 @@ def _is_plain_function(value: Any) -> bool:
     return callable(value) and jax.tree_util.all_leaves([value])
 
 
-def real(tree: T) -> T:
+def real[T](tree: T) -> T:
     """A pytree's floats as JAX's default ones: of 64 bits under ``jax_enable_x64``."""
 
     def cast(leaf: Any) -> Any:
@@ -68,7 +66,7 @@ def real(tree: T) -> T:
     return jax.tree.map(cast, tree)
 
 
-def by_rows(function: Callable[..., T], shared: Any, *arguments: Any) -> T:
+def by_rows[T](function: Callable[..., T], shared: Any, *arguments: Any) -> T:
     """``function(shared, *rows)`` for any number of rows of host arrays, compiled for one size."""
     count, parts = len(jax.tree.leaves(arguments)[0]), []
     for first in range(0, count, _ROWS):
@@ -79,17 +77,17 @@ def by_rows(function: Callable[..., T], shared: Any, *arguments: Any) -> T:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def each_of(function: Callable[..., T], shared: Any, arguments: tuple[Any, ...]) -> T:
+def each_of[T](function: Callable[..., T], shared: Any, arguments: tuple[Any, ...]) -> T:
     """``function(shared, *row)`` for each row of a batch."""
     return jax.vmap(functools.partial(function, shared))(*arguments)
 
 
-def concatenated(parts: Sequence[T], count: int | None = None) -> T:
+def concatenated[T](parts: Sequence[T], count: int | None = None) -> T:
     """Pytrees of host arrays as one, cut to so many rows."""
     return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *parts)
 
 
-def with_rows(tree: T, rows: np.ndarray, other: T, others: np.ndarray) -> T:
+def with_rows[T](tree: T, rows: np.ndarray, other: T, others: np.ndarray) -> T:
     """A pytree of host arrays, with some rows taken from another's."""
 
     def changed(old: np.ndarray, new: np.ndarray) -> np.ndarray:
@@ -132,7 +130,7 @@ def channel_sum(values: Iterable[Array]) -> Array:
     return functools.reduce(jnp.add, values)
 
 
-def one_by_one(function: Callable[..., T]) -> Callable[..., T]:
+def one_by_one[T](function: Callable[..., T]) -> Callable[..., T]:
     """On a CPU, make `vmap` call ``function`` for one image after another.
 
     Each image's intermediate arrays then stay in the core's cache. A GPU keeps the whole batch.
@@ -149,7 +147,7 @@ def one_by_one(function: Callable[..., T]) -> Callable[..., T]:
     return call
 
 
-def stored(value: T) -> T:
+def stored[T](value: T) -> T:
     """Compute ``value`` once, in memory.
 
     XLA otherwise fuses a producer into each of its readers, so that a stencil would repeat the

@@ -172,7 +172,7 @@ def _commit() -> str | None:
         return subprocess.check_output(
             command, cwd=_PACKAGES[1], text=True, stderr=subprocess.DEVNULL
         ).strip()
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return None
 
 

@@ -94,7 +94,7 @@ def experiment(out: Path) -> dict[str, Any]:
             row[peer] = error(shapes[np.isin(fitted, scored)])
             names = [str(n if isinstance(x, np.ndarray) else x) for n, x in enumerate(some.images)]
             aamjax.write_annotations(
-                out / f"{peer}_{count}.csv", list(map(aamjax.Record, names, shapes))
+                out / f"{peer}_{count}.csv", list(map(aamjax.Record, names, shapes, strict=True))
             )
         rows.append(row)
     write_table(out / "label_efficiency.md", rows)

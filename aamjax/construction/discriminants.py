@@ -61,7 +61,7 @@ class Discriminants:
         """New scores, with ``prior`` added. An object's own window would hold it in place."""
         ends = np.linspace(0, len(scores), min(_FOLDS, len(scores)) + 1).astype(int).tolist()
         windows, scores = self.chosen(scores), np.array(scores, np.float32)
-        for fold in [*map(slice, ends, ends[1:])] * sweeps:
+        for fold in [*map(slice, ends[:-1], ends[1:], strict=True)] * sweeps:
             template = self.template(np.delete(windows, fold, 0))
             scores[fold] = template.scores(self.cells[fold]) + prior
             windows = self.chosen(scores)

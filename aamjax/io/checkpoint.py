@@ -47,7 +47,7 @@ class Checkpoint:
             return None
         try:
             saved = dict(np.load(io.BytesIO(content), allow_pickle=False))
-        except (zipfile.BadZipFile, EOFError, ValueError, TypeError):
+        except zipfile.BadZipFile, EOFError, ValueError, TypeError:
             saved = {}
         if str(saved.get("key")) != self._key:
             _log.info("%s is not of these inputs and settings, so it is not used.", self._path)

@@ -89,7 +89,7 @@ def boxes_of(records: Sequence[Record], boxes: Boxes | None) -> np.ndarray:
         chosen = pair_with_boxes([x.picture for x in records], stacked(records), *boxes)
         corners = np.where(chosen[:, None] >= 0, boxes.corners[chosen], np.nan)
     if (boxless := np.isnan(corners[:, 0])).any():
-        example = records[boxless.argmax()].where
+        example = records[int(boxless.argmax())].where
         _log.warning("%d shapes have no box around them, such as %s.", boxless.sum(), example)
     return corners
 

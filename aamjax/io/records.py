@@ -106,7 +106,7 @@ def as_points(rows: object, where: str, likelihoods: Any = None) -> np.ndarray:
     """Rows of 2 or 3 numbers. One with a gap, a marker or a tiny likelihood becomes NaN."""
     try:
         points = np.array(rows, float)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         points = np.zeros(1)
     if not points.size:
         return _NO_POINTS

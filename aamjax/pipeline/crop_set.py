@@ -70,7 +70,8 @@ class CropSet:
         rows = rows[self._own[rows % objects]]
         # A few objects with many copies would leave a batch half empty, and cores idle.
         passes = -(-copies // max(_BATCHES_TO_FILL * size // max(len(rows), 1), 1))
-        slots = np.array([(row, x) for row in rows for x in range(0, copies, passes)] or [(0, 0)])
+        pairs = [(row, x) for row in rows.tolist() for x in range(0, copies, passes)]
+        slots = np.array(pairs or [(0, 0)])
 
         def run(batch: tuple[np.ndarray, int]) -> tuple[Any, Any, np.ndarray]:
             (own, firsts), count = slots[batch[0]].T, batch[1] * bool(len(rows))

@@ -91,6 +91,6 @@ def _classifier(path: Path) -> Any:
             classifier = cv2.CascadeClassifier(str(path))  # type: ignore[attr-defined,unused-ignore]
             if not classifier.empty():
                 return classifier
-        except (cv2.error, SystemError):
+        except cv2.error, SystemError:
             pass
     raise InputError(f"{path} is not a cascade that OpenCV can read.")

@@ -61,10 +61,8 @@ class Encoding(NamedTuple):
         ``copies`` has a number for each. Other than 0, it shifts, turns and scales the view.
         """
         view, stride = self.encoder.view, self.encoder.backbone.stride
-        along, middle = (
-            np.full(len(images), crop.resolution / view.resolution, complex),
-            crop.middle,
-        )
+        along = np.full(len(images), crop.resolution / view.resolution, complex)
+        middle = np.full(len(images), crop.middle)
         if copies is not None:
             noise = np.array([np.random.default_rng(x).normal(size=4) * bool(x) for x in copies]).T
             along *= np.exp(_SCALE * noise[0] + 1j * _TURN * noise[1])

@@ -69,12 +69,12 @@ def judged_model(
     elif not (model.cascade or model.search):  # Its fits leave no other evidence than these.
         known_cues = np.where(np.equal(CUES, "disagreement"), np.nan, 1)
         evidence = run.evidence._replace(cues=run.evidence.cues * known_cues)
-        calibration = uncalibrated(evidence, about.examples)
+        calibration = uncalibrated(evidence, len(surveyed.examples))
     else:  # Any calibration makes this the program that later fits will run.
         shapes = (len(CUES), (), (), (), len(model.mean_shape))
         blank = _with_calibration(model, Calibration(*(np.ones(x, np.float32) for x in shapes)))
         fits = _fitted(blank, known, surveyed, _sample(seen.rows[weights > 0], len(known.images)))
-        calibration = uncalibrated(cast(Evidence, fits.evidence), about.examples)
+        calibration = uncalibrated(cast(Evidence, fits.evidence), len(surveyed.examples))
     verdict = verdict_on(findings, float(np.hypot(calibration.typical, calibration.offset)))
     model = replace(model, about=about._replace(verdict=verdict))
     return _with_calibration(model, calibration if verdict.worked else condemned(calibration))

@@ -7,7 +7,7 @@ share only, and `total` joins what the processes found.
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,8 +15,6 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from aamjax.errors import ClusterError, InputError
 from aamjax.runtime.limits import cores, free_memory
-
-T = TypeVar("T")
 
 AXIS = "images"
 
@@ -60,7 +58,7 @@ def own_share(count: int) -> np.ndarray:
     return owners(count) == jax.process_index()
 
 
-def total(tree: T) -> T:
+def total[T](tree: T) -> T:
     """The sum of every process's arrays. All processes must call it, in the same order."""
     if jax.process_count() == 1:
         return tree
@@ -73,7 +71,7 @@ def total(tree: T) -> T:
         ) from error
 
 
-def joined(values: T, rows: np.ndarray, count: int) -> T:
+def joined[T](values: T, rows: np.ndarray, count: int) -> T:
     """Arrays of ``count`` rows. This process has ``values`` for some, and the others the rest."""
 
     def join(leaf: np.ndarray) -> np.ndarray:
@@ -84,7 +82,7 @@ def joined(values: T, rows: np.ndarray, count: int) -> T:
     return values if jax.process_count() == 1 else jax.tree.map(join, values)
 
 
-def shared_out(work: Callable[[np.ndarray], T], rows: np.ndarray) -> T:
+def shared_out[T](work: Callable[[np.ndarray], T], rows: np.ndarray) -> T:
     """``work(rows)``, arrays with an entry for each row, of which each process does its share."""
     own = own_share(len(rows))
     done = work(rows[own] if own.any() else rows[:1])
@@ -104,12 +102,12 @@ def mesh() -> Mesh:
     return Mesh(np.array(jax.local_devices()), (AXIS,))
 
 
-def replicated(tree: T) -> T:
+def replicated[T](tree: T) -> T:
     """Arrays that every device needs whole, copied there once."""
     return jax.device_put(tree, NamedSharding(mesh(), PartitionSpec()) if mesh().size > 1 else None)
 
 
-def sharded(tree: T) -> T:
+def sharded[T](tree: T) -> T:
     """A batch, split over the devices."""
     return jax.device_put(tree, NamedSharding(mesh(), PartitionSpec(AXIS)))
 

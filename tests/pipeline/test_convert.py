@@ -44,7 +44,7 @@ def test_shapes_survive_every_format(output, objects):
     shapes = np.array([[[1, 2], [9, 3], [5, 8], *rest] for _, rest in ordered])
     with tempfile.TemporaryDirectory() as name:
         folder, names = Path(name), [name for name, _ in ordered]
-        source = source_in(folder, list(map(Record, names, shapes)))
+        source = source_in(folder, list(map(Record, names, shapes, strict=True)))
         aamjax.convert(source, folder / "out" / output, folder)
         aamjax.convert(folder / "out" / output, folder / "back.csv", folder)
         back = aamjax.read_landmarks(folder / "back.csv")
