@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy import chex
 
 from aamjax.errors import InputError
 
@@ -15,8 +16,6 @@ def assert_shape(name: str, value: Any, *expected: int | None) -> None:
     shape = np.shape(value)
     pairs = zip(shape, expected, strict=False)
     if len(shape) != len(expected) or any(x != y for x, y in pairs if y is not None):
-        import chex  # Only now, since importing it takes longer than a fit.
-
         message = f"The argument {name} has the wrong shape."
         chex.assert_shape(np.broadcast_to(0, shape), expected, custom_message=message)
 

@@ -78,7 +78,8 @@ def point_errors(
     if normalise is not None:
         if len(set(normalise)) != 2 or not all(0 <= x < truth.shape[-2] for x in normalise):
             raise InputError(f"Normalise by two different points, from 0 to {truth.shape[-2] - 1}.")
-        scale = np.linalg.norm(truth[..., normalise[0], :] - truth[..., normalise[1], :], axis=-1)
+        first, second = (truth[..., point, :] for point in normalise)
+        scale = np.linalg.norm(first - second, axis=-1)
     present = ~np.isnan(truth).any(-1)
     if points is not None:
         present &= np.isin(np.arange(truth.shape[-2]), points)

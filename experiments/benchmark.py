@@ -10,6 +10,7 @@ import functools
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,6 @@ class Benchmark:
             np.concatenate([train.boxes, prior.boxes]),  # type: ignore[list-item]
         )
         write_folder(scratch / "labels", self._labels)
-        self._model = scratch / "all_labels.aam"
         self._warm = {"JAX_COMPILATION_CACHE_DIR": str(scratch / "cache")}
 
     def iterations(self) -> Iterator[Row]:
@@ -81,7 +81,9 @@ class Benchmark:
 
     def train(self) -> Iterator[Row]:
         theirs = self._peer("dlib:predictor")
-        ours = self._trained | {"shapes": self._ours("fit")["shapes"]}
+        labels, model = self._scratch / "labels", self._scratch / "timed.aam"
+        ours = self._cold("train", "--labelled", labels, "--out", model)
+        ours["shapes"] = self._ours("fit")["shapes"]
         yield self._row(
             "train", "dlib", ours, theirs and theirs | {"seconds": theirs["train_seconds"]}
         )
@@ -102,7 +104,7 @@ class Benchmark:
         one, out = self._scratch / "one", self._scratch / "one.csv"
         write_folder(one, chosen(self._test, 1))
         commands = [
-            (*AAMJAX, "fit", "--model", self._trained["model"], "--images", one, "--out", out),
+            (*AAMJAX, "fit", "--model", self._model, "--images", one, "--out", out),
             (sys.executable, "-c", "import jax.numpy"),
         ]
         runs = [
@@ -120,13 +122,16 @@ class Benchmark:
         yield self._row("construct, compiled", None, built, {}, "construct_seconds", truth)
 
     @functools.cached_property
-    def _trained(self) -> Row:
-        timing = self._cold("train", "--labelled", self._scratch / "labels", "--out", self._model)
-        return timing | {"model": self._model}
+    def _model(self) -> Path:
+        recipe, path = aamjax.recipes.DEFAULT, self._scratch / "all_labels.aam"
+        if common.QUICK.value:
+            recipe = replace(recipe, levels=recipe.levels[:1], folds=0, search=None)
+        aamjax.save_model(aamjax.train(*self._labels, recipe=recipe), path)
+        return path
 
     @functools.cached_property
     def _job(self) -> Path:
-        model, labels, test = aamjax.load_model(self._trained["model"]), self._labels, self._test
+        model, labels, test = aamjax.load_model(self._model), self._labels, self._test
         quick = common.QUICK.value
         job: dict[str, Any] = {
             "model": str(self._model),

@@ -1,5 +1,6 @@
 """Small generated data, and one small model, shared by the whole suite."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -39,9 +40,18 @@ def unoptimised():
     """For many programs that each run briefly: they compile three times as fast, and run slower."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "true")
-        jax.config.update("jax_disable_most_optimizations", True)
+        _compile_anew(unoptimised=True)
         yield
-        jax.config.update("jax_disable_most_optimizations", False)
+        _compile_anew(unoptimised=False)
+
+
+def _compile_anew(unoptimised):
+    """The two kinds round differently, so results would depend on which tests had run before."""
+    jax.config.update("jax_disable_most_optimizations", unoptimised)
+    jax.clear_caches()
+    for each in gc.get_objects():
+        if type(each) is aamjax.batching.Batched:
+            each._programs.clear()
 
 
 @pytest.fixture(scope="session")

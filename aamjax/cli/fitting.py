@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+lazy from natsort import index_natsorted, ns
 
 import aamjax
 from aamjax.cli.shared import WHOLE_IMAGES, Tally, algorithm_of, model_to_fit, start_computing
@@ -147,8 +148,6 @@ def _remaining(flags: Namespace, job: _Job, journal: Journal, done: int) -> Iter
 
 def _tracking(job: _Job, pictures: Pictures, placed: bool) -> _Job:
     """Every frame once for each object of the first, which keeps its ID or is given one."""
-    from natsort import index_natsorted, ns  # Only tracking needs it.
-
     frames, started = pictures.every(), job.objects
     if not pictures.video:
         frames = frames.chosen(index_natsorted(frames.names, alg=ns.PATH | ns.IGNORECASE))

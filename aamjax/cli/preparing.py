@@ -9,6 +9,7 @@ from aamjax.io.coordinates import geometry_if_readable, in_format
 from aamjax.io.formats.catalogue import FORMATS
 from aamjax.io.objects import Pictures, is_video
 from aamjax.io.outputs import Outputs
+lazy from aamjax.pipeline.detect import cascade_file
 
 _log = logging.getLogger("aamjax")
 
@@ -27,10 +28,6 @@ def convert(flags: Namespace) -> None:
 
 
 def detect(flags: Namespace) -> None:
-    from aamjax.pipeline.detect import (
-        cascade_file,
-    )  # Imports OpenCV and JAX, which convert need not.
-
     folder = flags.images.parent if is_video(flags.images) else flags.images
     out, mistakes = flags.out or folder / "boxes.csv", Mistakes()
     outputs = Outputs([flags.cascade], flags.overwrite)

@@ -19,7 +19,8 @@ def disorders(mean: np.ndarray, shapes: np.ndarray, names: list[str]) -> dict[in
     mirrored, count = poses(mean, shapes)[2], len(mean)
     either_way, folds = mirrored.mean() > _FEW_MIRRORED, np.arange(len(shapes)) % _FOLDS
     if either_way:
-        shapes = shapes * np.where(mirrored[:, None, None], [1, -1], 1)
+        signs = np.where(mirrored[:, None, None], [1, -1], 1)
+        shapes = shapes * signs
     plain = np.sum(_deviations(mean, shapes) ** 2, 1)
     sound = plain <= _ODD**2 * np.median(plain)
     models = [modes_about(mean, shapes[sound & (folds != x)]) for x in np.unique(folds)]

@@ -38,7 +38,8 @@ def on_edges(
     shapes are about a box's middle, in its sizes. A ``flipped`` one must fit clearly better.
     ``moves`` are from `agreement.agreed`.
     """
-    sides = np.clip(np.median(boxes[rows, 2:] - boxes[rows, :2], 0), 1e-6, None)
+    sides = boxes[rows, 2:] - boxes[rows, :2]
+    sides = np.median(sides, 0).clip(1e-6)
     corners = FLIPS / 2 * np.clip(sides / sides.mean(), 0.3, 1.7)
     crop = Crop.around(corners, CONGEAL.resolution, 1)
     starts = to_image(moves[rows], place(corners, Placement(), boxes[rows]))

@@ -12,6 +12,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
+lazy import cv2
+lazy import tifffile
 
 from aamjax.errors import InputError
 from aamjax.io.depth import eight_bit
@@ -231,8 +233,6 @@ def _is_deep(tile: Any) -> bool:
 
 def _deep_colour(file: BinaryIO) -> np.ndarray:
     """Pillow keeps only the high byte of 16-bit colour, which leaves little of 12-bit data."""
-    import cv2
-
     file.seek(0)
     pixels = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None:
@@ -242,8 +242,6 @@ def _deep_colour(file: BinaryIO) -> np.ndarray:
 
 def _deep_tiff(file: BinaryIO) -> tuple[Geometry, _Decoder] | None:
     """A TIFF of over 8 bits a sample, of which Pillow knows only some layouts."""
-    import tifffile
-
     file.seek(0)
     pages = tifffile.TiffFile(file).pages
     if (page := pages.first).bitspersample <= 8:

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from aamjax.errors import InputError
 from aamjax.io.suffixes import IMAGES
@@ -107,8 +108,6 @@ def pair(
         if len(ours) == len(theirs) == 1:
             chosen[ours] = theirs
         elif theirs:
-            from scipy.optimize import linear_sum_assignment  # Slow to import, and seldom needed.
-
             first, second = (_centres(x) for x in (points[ours], other_points[theirs]))
             rows, columns = linear_sum_assignment(np.linalg.norm(first[:, None] - second, axis=-1))
             chosen[np.array(ours)[rows]] = np.array(theirs)[columns]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import cv2
 
 from aamjax.errors import InputError
 from aamjax.io.images import UnreadableImage
@@ -34,8 +35,6 @@ class Video(Sequence[np.ndarray]):
         return Video(self.path, [self.frames[row] for row in rows], self._colour)
 
     def __getitem__(self, index: Any) -> Any:
-        import cv2
-
         if isinstance(index, slice):
             return Video(self.path, self.frames[index], self._colour)
         wanted = self.frames[index]
@@ -54,8 +53,6 @@ class Video(Sequence[np.ndarray]):
 
 def read_video(path: str | Path, colour: bool = False) -> Video:
     """Every frame of a video file, as ``images`` for `fit`, `track`, `detect` or `report`."""
-    import cv2
-
     capture, count = _captured(Path(path)), 0
     while capture.grab():  # The header's count is only an estimate.
         count += 1
@@ -67,8 +64,6 @@ def read_video(path: str | Path, colour: bool = False) -> Video:
 
 
 def _captured(path: Path) -> Any:
-    import cv2
-
     if not path.is_file():  # FFmpeg would take any other name for an address or a pattern.
         raise InputError(f"{path} does not exist.")
     capture = cv2.VideoCapture(os.fspath(path.absolute()), cv2.CAP_FFMPEG)

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
+lazy import optax
 
 from aamjax.batching import Batched, in_threads
 from aamjax.checks import as_shapes
@@ -110,8 +111,6 @@ class Comparison(NamedTuple):
 
 def standard_rules() -> dict[str, StepRule]:
     """Every built-in rule at its defaults, the uncapped regulated rule, and Adam."""
-    import optax  # Slow to import, and only this list needs it.
-
     return {
         "dense_hessian": built_in.dense_hessian(),
         "gauss_newton": built_in.gauss_newton(),

@@ -88,7 +88,7 @@ def find(
         inputs = crops, tokens, to_crop(transforms, starts[kept])
         each = (jax.tree.map(lambda x, k=k: x[k, None], inputs) for k in range(len(kept)))
         fits, responses = map(np.asarray, concatenated([_judged(maps, *x) for x in each]))
-        merits = np.log(np.maximum(responses, 1e-3) * np.sqrt(np.maximum(scores[kept], 1e-3)))
+        merits = np.log(responses.clip(1e-3) * scores[kept].clip(1e-3) ** 0.5)
         best = merits.argmax()
         return Found(
             to_image(transforms, fits)[best, None],

@@ -95,7 +95,8 @@ def judged(
     sure, recognition = (np.nan_to_num(x) * seen * sound for x in (rating[0], evidence.recognition))
     names = ["unreadable", "outside", "flat", "diverged", "doubtful"]
     status = np.select([*faults, sure < 0.5], names, "ok")
-    errors = np.where(sound[:, None], np.asarray(rating.errors) * size(shapes)[:, None], np.nan)
+    errors = np.asarray(rating.errors) * size(shapes)[:, None]
+    errors[~sound] = np.nan
     shapes[unreadable] = np.nan
     mirrored = np.linalg.det(transforms[:, :, :2]) < 0
     evidence = evidence._replace(recognition=recognition)

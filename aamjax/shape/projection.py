@@ -2,6 +2,8 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.spatial.transform import Rotation
+lazy from scipy.stats import qmc
 
 from aamjax.checks import as_shapes
 from aamjax.errors import InputError
@@ -22,9 +24,6 @@ def project_shapes(
         pitch: About the level axis.
         roll: About the line of sight.
     """
-    from scipy.spatial.transform import Rotation  # Slow to import, and seldom needed.
-    from scipy.stats import qmc
-
     sets = as_shapes(np.array(landmarks, ndmin=3), "3D shapes", dimensions=3)
     ranges = np.array([yaw, pitch, roll], float)
     if ranges.shape != (3, 2) or not (abs(ranges) <= 180).all():

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from aamjax.shape.procrustes import similarity, size, to_complex, to_points
 
@@ -19,8 +20,6 @@ class Symmetry(NamedTuple):
 
 def find_symmetry(mean: np.ndarray) -> Symmetry | None:
     """The mean shape's symmetry about a nearly upright or level axis, if it has one."""
-    from scipy.optimize import linear_sum_assignment  # Slow to import, and fitting never needs it.
-
     points = to_complex(np.asarray(mean, float))
     for way in (1, 2):
         reflected = points.conj() * (-1 if way == 1 else 1)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+lazy from scipy.spatial import ConvexHull
 
 from aamjax.checks import assert_shape
 from aamjax.errors import InputError
@@ -130,8 +131,6 @@ def build_frame(
 
 def resolution_for(shapes: np.ndarray, pixels: int) -> float:
     """The resolution at which the hull of these shapes' mean covers about this many pixels."""
-    from scipy.spatial import ConvexHull
-
     return float(pixels / ConvexHull(learn_shape_model(shapes).model.mean).volume) ** 0.5
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from scipy.interpolate import RBFInterpolator
+lazy from scipy.spatial import Delaunay
 
 from aamjax.numerics import Tensor, pytree
 
@@ -32,8 +34,6 @@ def piecewise_affine(
     anchors: Float[np.ndarray, "anchors 2"], points: Float[np.ndarray, "height width 2"]
 ) -> Grid:
     """W(x; p) = sum of b_k(x) v_k(p): barycentric weights in the anchors' Delaunay triangles."""
-    from scipy.spatial import Delaunay  # Slow to import, and fitting never needs it.
-
     triangles = Delaunay(anchors)
     found = triangles.find_simplex(points, tol=1e-9)
     affine = triangles.transform[found]
@@ -48,8 +48,6 @@ def thin_plate_spline(
     anchors: Float[np.ndarray, "anchors 2"], points: Float[np.ndarray, "height width 2"]
 ) -> Float[np.ndarray, "height width anchors"]:
     """Bookstein's warp, with the kernel r^2 log r. It is smooth, and slower than triangles."""
-    from scipy.interpolate import RBFInterpolator
-
     # A little smoothing allows for landmarks that coincide, as closed lips do.
     spline = RBFInterpolator(anchors, np.eye(len(anchors)), smoothing=1e-6)
     return spline(points.reshape(-1, 2)).reshape(*points.shape[:2], -1)

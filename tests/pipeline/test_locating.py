@@ -136,6 +136,7 @@ def test_the_search_is_saved_and_a_damaged_one_is_refused(built, arena, tmp_path
     model, path, images = built.model, tmp_path / "m.aam", arena.images[:2]
     aamjax.save_model(model, path)
     again = aamjax.load_model(path)
+    assert_array_equal(*(aamjax.starting_shapes(x, images) for x in (model, again)))
     assert_array_equal(*(aamjax.fit(x, images).shapes for x in (model, again)))
     assert (aamjax.info(again)["searches"], aamjax.info(again)["orientations"]) == ("always", 20)
     locator, maps = model.search.locator, model.search.maps
