@@ -87,7 +87,7 @@ def concatenated[T](parts: Sequence[T], count: int | None = None) -> T:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *parts)
 
 
-def with_rows[T](tree: T, rows: np.ndarray, other: T, others: np.ndarray) -> T:
+def with_rows[T](tree: T, rows: np.ndarray, other: T, others: np.ndarray | slice = np.s_[:]) -> T:
     """A pytree of host arrays, with some rows taken from another's."""
 
     def changed(old: np.ndarray, new: np.ndarray) -> np.ndarray:

@@ -74,6 +74,8 @@ class Survey(NamedTuple):
         starts: The mean shape in each object's pose, as far as that is known.
         shapes: Its label; or else the best guess at its shape.
         guessed: As in `Population`.
+        undecided: Whether a search could not tell each object from its flips. The final models
+            do not learn from those, and so can judge them afresh.
         maps: If the labels show that response maps follow the object better than a cascade.
         framing: If they show that it helps those maps.
     """
@@ -87,6 +89,7 @@ class Survey(NamedTuple):
     starts: np.ndarray
     shapes: np.ndarray
     guessed: Guessed
+    undecided: np.ndarray
     maps: ResponsePlan | None = None
     framing: Framing | None = None
 
@@ -143,8 +146,18 @@ def survey(known: Supervision, viewer: Viewer, recipe: Recipe, seed: int) -> Sur
         if rough
         else ""
     )
+    nobody = np.zeros(len(shapes), bool)
     return Survey(
-        shape_model, examples, symmetric, symmetry, placement, origin, starts, shapes, guessed
+        shape_model,
+        examples,
+        symmetric,
+        symmetry,
+        placement,
+        origin,
+        starts,
+        shapes,
+        guessed,
+        nobody,
     )
 
 

@@ -110,7 +110,7 @@ def build(job: Job, surveyed: Survey, viewer: Viewer) -> Construction:
     with progress_bar("Building", 1.000001, job.progress) as bar:
         context = replace(context, advance=(progress := loop.Progress(context, bar.update)))
         state = _found(job, context, first, progress)
-        weights = final_weights(context, state)
+        weights = final_weights(context, state) * ~surveyed.undecided[usable]
         cascade, levels, guesses = final_models(context, state, weights, recipe.cascade)
         judge, evidence = final_confidence(context, state, weights)
         model = Model(

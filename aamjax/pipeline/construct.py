@@ -124,7 +124,7 @@ def _constructed(job: Job, backbone: Backbone | str | Path | None) -> Constructi
         job = job._replace(encoding=encoding)
         if job.recipe.search and len(known.rows):
             surveyed = searched(job, surveyed, viewer)
-        built = _with_second_tries(build(job, surveyed, viewer), known)
+        built = _with_second_tries(build(job, surveyed, viewer), known, surveyed.undecided)
     if not built.verdict.worked:
         warnings.warn(built.verdict.text, FailedRun, stacklevel=3)
     return built
@@ -143,11 +143,14 @@ def _checked(job: Job) -> LabelCheck:
     return check
 
 
-def _with_second_tries(built: Construction, known: Supervision) -> Construction:
-    """The finished model looks again for the doubtful objects, as it would in `fit`."""
+def _with_second_tries(
+    built: Construction, known: Supervision, undecided: np.ndarray
+) -> Construction:
+    """The finished model fits the undecided objects afresh, and looks again for the doubtful."""
     model, fits = built.model, built.fits
     below = _SURE if model.search and model.search.always else min(model.turn_below, _SURE)
-    rows = np.flatnonzero((fits.recognition < below) & np.isin(fits.status, ("ok", "doubtful")))
+    again = (fits.recognition < below) | undecided[: len(fits.shapes)]
+    rows = np.flatnonzero(again & np.isin(fits.status, ("ok", "doubtful")))
     if not (len(rows) and model.turn_below):
         return built
     batches = Batches(model, make_fitter(model), batch_size(), EVERY_FIT)
@@ -155,7 +158,10 @@ def _with_second_tries(built: Construction, known: Supervision) -> Construction:
     def retried(ours: np.ndarray) -> Fits:
         images = [known.images[row] for row in ours.tolist()]
         regions = Regions(known.boxes[ours], known.uses_boxes)
-        return batches.retried(jax.tree.map(lambda leaf: leaf[ours], fits), images, regions)
+        own = jax.tree.map(lambda leaf: leaf[ours], fits)
+        if len(some := np.flatnonzero(undecided[ours])):
+            boxes = regions._replace(corners=regions.corners[some])
+            own = with_rows(own, some, batches.once([images[x] for x in some.tolist()], boxes))
+        return batches.retried(own, images, regions)
 
-    again = shared_out(retried, rows)
-    return built._replace(fits=with_rows(fits, rows, again, np.arange(len(rows))))
+    return built._replace(fits=with_rows(fits, rows, shared_out(retried, rows)))

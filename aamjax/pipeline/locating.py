@@ -76,6 +76,7 @@ def find(
             scores, shapes = _candidates_in(locator, image, regions[row], sizes, FLIPS[way])
             rivals.append(hypotheses(scores * weight, shapes, _HYPOTHESES))
         scores, starts = concatenated(rivals)
+        scores = scores * _inside(starts, regions[row])
         kept = np.argsort(-scores, kind="stable")[:_HYPOTHESES]
         kept = kept[: max(np.count_nonzero(scores[kept] > _HOPELESS * scores.max()), 1)]
         if fitted is not None:
@@ -101,6 +102,13 @@ def find(
         parts.append(part)
         advance(1)
     return concatenated(parts)
+
+
+def _inside(shapes: np.ndarray, region: np.ndarray) -> np.ndarray:
+    """The share of each shape's own box that lies in a region. Clutter at its edge has little."""
+    low, high = shapes.min(1) - 0.5, shapes.max(1) + 0.5
+    overlap = np.minimum(high, region[2:]) - np.maximum(low, region[:2])
+    return np.prod(overlap.clip(0) / (high - low), 1)
 
 
 def _candidates_in(

@@ -63,6 +63,7 @@ def searched(job: Job, surveyed: Survey, viewer: Viewer) -> Survey:
             )
     _log.info("%s this object best.", "Response maps follow" if maps else "A cascade follows")
 
+    undecided = surveyed.undecided.copy()
     if len(free := np.setdiff1d(np.arange(len(shapes)), known.rows)):
         rng, regions = context.rng, known.boxes[rows]
         search = Search(
@@ -74,18 +75,19 @@ def searched(job: Job, surveyed: Survey, viewer: Viewer) -> Survey:
         scores[:, 0] = first.scores
         for way in other_ways(surveyed.symmetric) * recipe.either_way:
             scores[:, way] = finder(sample, way).scores
-        margins = distinct_ways(scores)
-        faced = [x for x in margins if (scores[:, x] > first.scores + margins[x] / 3).any()]
+        leads = {x: margin / 3 for x, margin in distinct_ways(scores).items()}
+        top = scores[:, [0, *leads]].max(1)
+        faced = [x for x in leads if (top > first.scores + leads[x])[scores[:, x] == top].any()]
         strays = far(sample, first.shapes).any() or far(rows, shapes[rows]).any()
         if maps or strays or faced:
-            shapes[free] = _every_way(finder, free, margins, bool(faced))
+            shapes[free], undecided[free] = _every_way(finder, free, leads, faced)
         if framing:
             windows = windows_of(np.eye(2, 3), sides[free, 0])
             shapes[free] = by_rows(framed, framing, shapes[free], windows)
     surveyed = with_starts()
     if not maps:  # A cascade's stages begin with rigid shapes.
         shapes[free] = surveyed.starts[free]
-    return surveyed._replace(shapes=shapes, maps=maps, framing=framing)
+    return surveyed._replace(shapes=shapes, maps=maps, framing=framing, undecided=undecided)
 
 
 def _labelled(
@@ -143,17 +145,25 @@ def _finder(job: Job, search: Search) -> _Finder:
 
 
 def _every_way(
-    finder: _Finder, rows: np.ndarray, margins: dict[int, float], mixed: bool
-) -> np.ndarray:
-    """The objects' shapes. Unless they are known to be ``mixed``, only the doubtful are flipped."""
-    shapes, scores, _ = finder(rows, 0)
-    sound, turned = np.quantile(scores, 0.75) - _DOUBTFUL, np.zeros(len(rows), bool)
-    chosen, bar = np.flatnonzero((scores < sound) | mixed), scores.copy()
-    for way, margin in margins.items() if len(chosen) else ():
-        again = finder(rows[chosen], way)
-        better = again.scores > np.maximum(bar[chosen] + margin / 3, scores[chosen])
-        shapes[chosen[better]], scores[chosen[better]] = (x[better] for x in again[:2])
-        turned[chosen[better]] = True
-    if turned.any():
-        _log.info("%d objects are mirrored or half-turned.", turned.sum())
-    return shapes
+    finder: _Finder, rows: np.ndarray, leads: dict[int, float], faced: list[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The objects' shapes, and whether another way came too close to tell.
+
+    A way that some are known to have ``faced`` is tried for all, and needs its lead over the usual
+    way. Any other is tried for the doubtful, and needs it over the best so far.
+    """
+    shapes, best, _ = finder(rows, 0)
+    scores, ways = np.full((len(rows), 4), -np.inf), np.zeros(len(rows), int)
+    scores[:, 0] = best
+    for way in sorted(leads, key=lambda x: x not in faced):
+        doubtful = best < np.quantile(best, 0.75) - _DOUBTFUL
+        if len(chosen := np.flatnonzero(doubtful | (way in faced))):
+            again, rival = finder(rows[chosen], way), scores[:, 0] if way in faced else best
+            scores[chosen, way] = again.scores
+            better = again.scores > np.maximum(rival + leads[way], best)[chosen]
+            won = chosen[better]
+            shapes[won], best[won], ways[won] = again.shapes[better], again.scores[better], way
+    if ways.any():
+        _log.info("%d objects are mirrored or half-turned.", np.count_nonzero(ways))
+    used, needed = np.unique(ways), np.array([leads.get(x, 0) for x in range(4)])
+    return shapes, (scores[:, used] > best[:, None] - needed[ways[:, None] ^ used]).any(1)

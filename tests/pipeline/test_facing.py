@@ -89,30 +89,21 @@ def test_a_doubtful_fit_is_tried_the_other_ways_and_comes_back_in_the_images_coo
 
 
 @pytest.mark.parametrize(
-    ("labels", "count", "ways"),
+    ("labels", "ways"),
     [
-        pytest.param(True, 32, [0, 0, 0, 1], id="labels"),
-        pytest.param(False, 64, [0, 1], id="shapes"),
+        pytest.param(True, [0, 0, 0, 1], id="labels"),  # One fish has its head hidden.
+        pytest.param(False, [0, 1], id="shapes"),
     ],
 )
-def test_construction_finds_which_fish_are_mirrored(fish, new_fish, labels, count, ways):
-    mixed = flipped(aamjax.Labelled(*(part[:count] for part in fish)), ways)
+def test_construction_finds_which_fish_are_mirrored(fish, new_fish, labels, ways):
+    mixed = flipped(fish, ways)
     given = {"shapes": new_fish.shapes, "shape_boxes": new_fish.boxes}
     given = {"labelled": new_fish} if labels else given
     model, fits, _, _ = aamjax.construct(mixed.images, boxes=mixed.boxes, **given, recipe=SEARCHING)
-    assert fits.mirrored.tolist() == np.resize(ways, count).astype(bool).tolist()
+    assert fits.mirrored.tolist() == np.resize(ways, 64).astype(bool).tolist()
     assert error(fits.shapes, mixed.shapes) < 0.03
     new = flipped(new_fish, [1, 0])
     assert error(aamjax.fit(model, new.images, new.boxes).shapes, new.shapes) < 0.03
-
-
-def test_a_fish_whose_head_is_hidden_misleads_none_of_the_others(fish, new_fish):
-    mixed, others = flipped(fish, [0, 0, 0, 1]), np.arange(64) != 51
-    fits = aamjax.construct(
-        mixed.images, boxes=mixed.boxes, labelled=new_fish, recipe=SEARCHING
-    ).fits
-    assert (fits.mirrored == (np.arange(64) % 4 == 3))[others].all()
-    assert error(fits.shapes[others], mixed.shapes[others]) < 0.03
 
 
 def test_a_model_without_a_search_tries_every_fit_each_way_if_its_objects_face_so():
