@@ -102,8 +102,7 @@ def contract(left: Tensor, right: Tensor, axes: tuple[int, int] = (-1, 0)) -> Ar
     """Sum over one axis of each array, at full precision (a GPU would otherwise use TF32)."""
     pair, kind = ((axes[0] % left.ndim,), (axes[1] % right.ndim,)), jnp.result_type(left, right)
     left, right = jnp.asarray(left, kind), jnp.asarray(right, kind)
-    total = jnp.float32 if kind == jnp.bfloat16 else None
-    return lax.dot_general(left, right, (pair, ((), ())), lax.Precision.HIGHEST, total)
+    return lax.dot_general(left, right, (pair, ((), ())), lax.Precision.HIGHEST)
 
 
 def inner(left: Tensor, right: Tensor) -> Array:
@@ -112,6 +111,16 @@ def inner(left: Tensor, right: Tensor) -> Array:
     Put a large matrix that a batch shares on the left: XLA repacks the right one at every call.
     """
     return contract(left, right, (-1, -1))
+
+
+def gram(parts: Sequence[Array]) -> Tensor:
+    """X'X for these rows of X, outside `jit`.
+
+    On a CPU, NumPy's BLAS knows that it is symmetric, and takes a third of XLA's time.
+    """
+    if jax.default_backend() == "cpu":
+        return (rows := np.concatenate(parts)).T @ rows
+    return contract(whole := jnp.concatenate(parts), whole, (0, 0)).block_until_ready()
 
 
 def take(array: Tensor, indices: Tensor, axis: int = 0) -> Array:

@@ -21,8 +21,8 @@ def test_the_ridge_solution_matches_float64_over_batches_and_blocks():
     assert_allclose(found.weights, expected, atol=1e-5)
     assert_allclose(found(np.float32(x_mean)), y_mean, atol=1e-3)
     assert_allclose(found.bias, y_mean - expected @ x_mean, atol=1e-3)
-    rounded = ridge(Samples(lambda: batches), 2.0, rounded=True)
-    assert np.linalg.norm(rounded.weights - expected) < 0.005 * np.linalg.norm(expected)
+    repeated = ridge(Samples(lambda: batches * 50), 2.0)  # More rows than one product takes.
+    assert_allclose(repeated.weights, expected, atol=1e-5)
 
 
 def test_random_features_learn_what_no_linear_map_can():

@@ -83,7 +83,7 @@ def learn_locator(
         count = -(-plan.views // _BATCH) * _BATCH
         return map(batch, np.linspace(0, len(rows), count, False, dtype=int).reshape(-1, _BATCH))
 
-    learned = ridge(Samples(batches), plan.ridge, rounded=True)
+    learned = ridge(Samples(batches), plan.ridge)
     filters = np.asarray(learned.weights).reshape(window.shape)
     return replace(blank, filters=filters, biases=np.asarray(learned.bias))
 

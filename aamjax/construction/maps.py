@@ -76,7 +76,7 @@ def learn_responses(
             targets = _nearness(corners[rows], points[rows]).reshape(_BATCH, -1)
             yield _expanded(centres, reduced[rows], places[rows]), targets, real
 
-    output = jax.device_get(ridge(Samples(batches), plan.ridge, rounded=True))
+    output = jax.device_get(ridge(Samples(batches), plan.ridge))
     return replace(blank, reduction=reduction, centres=centres, output=output)
 
 

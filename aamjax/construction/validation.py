@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from aamjax.model import Model
 
 _FEWEST = 3
 _HELD_OUT = 100
-_SAMPLES, _VIEWS = 5000, 480
+_SAMPLES, _VIEWS, _CENTRES = 5000, 480, 384
 _IMAGES = 500
 
 
@@ -77,6 +78,7 @@ def models_without(
 def _smaller(recipe: Recipe) -> Recipe:
     cascade = replace(recipe.cascade, samples=min(recipe.cascade.samples, _SAMPLES))
     if search := recipe.search:
-        views, found = (min(x, _VIEWS) for x in (search.maps.views, search.maps.found_views))
-        search = replace(search, maps=replace(search.maps, views=views, found_views=found))
+        most = {"views": _VIEWS, "found_views": _VIEWS, "centres": _CENTRES}
+        sizes: dict[str, Any] = {x: min(getattr(search.maps, x), most[x]) for x in most}
+        search = replace(search, maps=replace(search.maps, **sizes))
     return replace(recipe, cascade=cascade, search=search)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from aamjax.numerics import Tensor, contract, inner, pytree, stored
+from aamjax.numerics import Tensor, contract, gram, inner, pytree, stored
 from aamjax.samples import Samples
 
 if TYPE_CHECKING:
@@ -21,6 +20,8 @@ Regressor = Callable[[Array], Array]
 """A pytree that can be called, such as a `jax.tree_util.Partial`."""
 Learner = Callable[[Samples, float], Regressor]
 """From samples of (inputs, targets, weights), and a penalty."""
+
+_ROWS = 4096  # They are multiplied together, which makes adding the product to the sums cheap.
 
 
 @pytree
@@ -45,19 +46,21 @@ class RandomFeatures:
         return self.output(_expanded(self.hidden, features))
 
 
-def ridge(samples: Samples, penalty: float, rounded: bool = False) -> Linear:
+def ridge(samples: Samples, penalty: float) -> Linear:
     """R = Y'X (X'X + penalty d I)^-1, with both sides centred and weighted.
 
-    d is the mean of X'X's diagonal over the inputs that vary. If X is ``rounded`` to
-    bfloat16, many processors form X'X twice as fast. That acts as a further penalty of about 1e-6.
+    d is the mean of X'X's diagonal over the inputs that vary.
     """
-    sums = origin = None
+    sums: Any = 0
+    origin, waiting = None, []
     for inputs, targets, weights in samples:
-        if sums is None:
-            sums, first = _begin(inputs, targets, weights)
-            origin = mean_of(samples.total(first))
-        # Waiting keeps the batches from piling up in memory ahead of the sums.
-        sums = jax.block_until_ready(_accumulate(sums, origin, inputs, targets, weights, rounded))
+        if origin is None:
+            origin = mean_of(samples.total(moments(inputs, weights)))
+        if sum(map(len, waiting)) >= _ROWS:
+            sums += gram(waiting)
+            waiting = []
+        waiting.append(_weighted(origin, inputs, targets, weights))
+    sums += gram(waiting)
     return _solve(samples.total(sums), origin, penalty)
 
 
@@ -90,59 +93,19 @@ def _expanded(hidden: Linear, features: Tensor) -> Array:
 _all_expanded = jax.jit(jax.vmap(_expanded, (None, 0)))
 
 
-class _Sums(NamedTuple):
-    """Weighted sums about an origin. ``gram`` holds the block rows of X'X's lower triangle."""
-
-    weight: Array
-    inputs: Array
-    targets: Array
-    cross: Array
-    gram: tuple[Array, ...]
-
-
-def _blocks(size: int) -> list[tuple[int, int]]:
-    width = 512
-    return [(start, min(start + width, size)) for start in range(0, size, width)]
+@jax.jit
+def _weighted(origin: Array, inputs: Array, targets: Array, weights: Array) -> Array:
+    """Rows whose products with each other hold every sum that is needed."""
+    columns = jnp.ones_like(inputs[:, :1]), inputs - origin, targets
+    return jnp.concatenate(columns, 1) * jnp.sqrt(weights)[:, None]
 
 
 @jax.jit
-def _begin(inputs: Array, targets: Array, weights: Array) -> tuple[_Sums, tuple[Array, Array]]:
-    size, outputs = inputs.shape[1], targets.shape[1]
-    gram = tuple(jnp.zeros((end - start, end)) for start, end in _blocks(size))
-    blank = (jnp.zeros(shape) for shape in ((), size, outputs, (outputs, size)))
-    return _Sums(*blank, gram), moments(inputs, weights)  # type: ignore
-
-
-@functools.partial(jax.jit, donate_argnums=0, static_argnums=5)
-def _accumulate(
-    sums: _Sums, origin: Array, inputs: Array, targets: Array, weights: Array, rounded: bool
-) -> _Sums:
-    # Both factors are the same numbers, so that rounding them leaves X'X positive.
-    roots = jnp.sqrt(weights)
-    rows = (inputs - origin) * roots[:, None]
-    rows = stored(rows.astype(jnp.bfloat16) if rounded else rows)
-    both = contract(jnp.vstack([roots, targets.T * roots]).astype(rows.dtype), rows)
-    blocks = zip(sums.gram, _blocks(len(origin)), strict=True)
-    return _Sums(
-        sums.weight + jnp.sum(weights),
-        sums.inputs + both[0],
-        sums.targets + contract(weights, targets),
-        sums.cross + both[1:],
-        tuple(part + contract(rows.T[a:b], rows[:, :b]) for part, (a, b) in blocks),
-    )
-
-
-@jax.jit
-def _solve(sums: _Sums, origin: Array, ridge: Array) -> Linear:
-    size = len(origin)
-    inputs, targets = sums.inputs / sums.weight, sums.targets / sums.weight
-    gram = jnp.concatenate(
-        [jnp.pad(rows, ((0, 0), (0, size - rows.shape[1]))) for rows in sums.gram]
-    )
-    gram = gram - jnp.outer(sums.inputs, inputs)
-    diagonal = jnp.diagonal(gram)
+def _solve(sums: Array, origin: Array, ridge: Array) -> Linear:
+    size, means = len(origin), sums[0, 1:] / sums[0, 0]
+    centred = sums[1:, 1 : size + 1] - jnp.outer(means, sums[0, 1 : size + 1])
+    diagonal = jnp.diagonal(centred)
     penalty = ridge * jnp.sum(diagonal) / jnp.maximum(jnp.sum(diagonal > 0), 1) + 1e-6
-    factor = lax.linalg.cholesky(gram + penalty * jnp.eye(size), symmetrize_input=False)
-    cross = sums.cross - jnp.outer(sums.targets, inputs)
-    weights = jax.scipy.linalg.cho_solve((factor, True), cross.T).T
-    return Linear(weights, targets - inner(weights, origin + inputs))
+    factor = lax.linalg.cholesky(centred[:size] + penalty * jnp.eye(size), symmetrize_input=False)
+    weights = jax.scipy.linalg.cho_solve((factor, True), centred[size:].T).T
+    return Linear(weights, means[size:] - inner(weights, origin + means[:size]))
