@@ -25,7 +25,7 @@ from aamjax.warp.sampling import Tokens
 
 _COMPONENTS = 128
 _FOR_COMPONENTS, _FEWEST = 20, 10  # Objects whose tokens give them.
-_LABELLED_VIEWS, _MOST_COPIES = 120, 24
+_LABELLED_VIEWS, _MOST_COPIES = 60, 24
 _SHIFT, _SCALE, _TURN = 0.05, 0.08, 0.12
 
 _encoded = Batched(encode, shared=2)
