@@ -6,7 +6,7 @@ from aamjax import Samples
 from aamjax.regression import random_features, ridge
 
 
-def test_the_ridge_solution_matches_float64_over_batches_and_blocks():
+def test_the_ridge_solution_matches_float64_over_batches():
     rng = np.random.default_rng(0)
     x, y = 3 + rng.normal(size=(90, 700)), rng.normal(size=(90, 4))
     x[:, :50] = 0

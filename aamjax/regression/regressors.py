@@ -52,11 +52,11 @@ def ridge(samples: Samples, penalty: float) -> Linear:
     d is the mean of X'X's diagonal over the inputs that vary.
     """
     sums: Any = 0
-    origin, waiting = None, []
+    origin, waiting = None, list[Array]()
     for inputs, targets, weights in samples:
         if origin is None:
             origin = mean_of(samples.total(moments(inputs, weights)))
-        if sum(map(len, waiting)) >= _ROWS:
+        if sum(len(x) for x in waiting) >= _ROWS:
             sums += gram(waiting)
             waiting = []
         waiting.append(_weighted(origin, inputs, targets, weights))
