@@ -26,7 +26,7 @@ from aamjax.numerics import with_rows
 from aamjax.pipeline.building import Construction, Job, build
 from aamjax.pipeline.crop_set import viewer_of
 from aamjax.pipeline.encoding import encoding_for
-from aamjax.pipeline.fit import Batches, Regions
+from aamjax.pipeline.fit import Batches, Regions, fit
 from aamjax.pipeline.labels import LabelCheck, check_labels
 from aamjax.pipeline.objects import Fits
 from aamjax.pipeline.searching import searched
@@ -148,20 +148,22 @@ def _with_second_tries(
 ) -> Construction:
     """The finished model fits the undecided objects afresh, and looks again for the doubtful."""
     model, fits = built.model, built.fits
+    found, undecided = np.isin(fits.status, ("ok", "doubtful")), undecided[: len(fits.shapes)]
+
+    def images(rows: np.ndarray) -> list[ImageSource]:
+        return [known.images[row] for row in rows.tolist()]
+
+    if len(rows := np.flatnonzero(found & undecided)):
+        boxes = known.boxes[rows] if known.uses_boxes else None
+        fits = with_rows(fits, rows, fit(model, images(rows), boxes))
     below = _SURE if model.search and model.search.always else min(model.turn_below, _SURE)
-    again = (fits.recognition < below) | undecided[: len(fits.shapes)]
-    rows = np.flatnonzero(again & np.isin(fits.status, ("ok", "doubtful")))
-    if not (len(rows) and model.turn_below):
-        return built
-    batches = Batches(model, make_fitter(model), batch_size(), EVERY_FIT)
+    rows = np.flatnonzero(found & ~undecided & (fits.recognition < below))
+    if len(rows) and model.turn_below:
+        batches = Batches(model, make_fitter(model), batch_size(), EVERY_FIT)
 
-    def retried(ours: np.ndarray) -> Fits:
-        images = [known.images[row] for row in ours.tolist()]
-        regions = Regions(known.boxes[ours], known.uses_boxes)
-        own = jax.tree.map(lambda leaf: leaf[ours], fits)
-        if len(some := np.flatnonzero(undecided[ours])):
-            boxes = regions._replace(corners=regions.corners[some])
-            own = with_rows(own, some, batches.once([images[x] for x in some.tolist()], boxes))
-        return batches.retried(own, images, regions)
+        def retried(ours: np.ndarray) -> Fits:
+            regions = Regions(known.boxes[ours], known.uses_boxes)
+            return batches.retried(jax.tree.map(lambda x: x[ours], fits), images(ours), regions)
 
-    return built._replace(fits=with_rows(fits, rows, shared_out(retried, rows)))
+        fits = with_rows(fits, rows, shared_out(retried, rows))
+    return built._replace(fits=fits)

@@ -147,7 +147,7 @@ def _finder(job: Job, search: Search) -> _Finder:
 def _every_way(
     finder: _Finder, rows: np.ndarray, leads: dict[int, float], faced: list[int]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The objects' shapes, and whether another way came too close to tell.
+    """The objects' shapes, and whether another way came within half of its lead.
 
     A way that some are known to have ``faced`` is tried for all, and needs its lead over the usual
     way. Any other is tried for the doubtful, and needs it over the best so far.
@@ -165,5 +165,5 @@ def _every_way(
             shapes[won], best[won], ways[won] = again.shapes[better], again.scores[better], way
     if ways.any():
         _log.info("%d objects are mirrored or half-turned.", np.count_nonzero(ways))
-    used, needed = np.unique(ways), np.array([leads.get(x, 0) for x in range(4)])
+    used, needed = np.unique(ways), np.array([leads.get(x, 0) / 2 for x in range(4)])
     return shapes, (scores[:, used] > best[:, None] - needed[ways[:, None] ^ used]).any(1)
