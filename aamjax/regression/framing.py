@@ -14,8 +14,7 @@ from aamjax.shape.procrustes import robust_mean
 if TYPE_CHECKING:
     from jaxtyping import Float
 
-_MOST_PULL = 0.7
-_DEVIATIONS = 2.0  # A pull is used if it is so many of its standard errors.
+_PULLS = np.linspace(0, 0.7, 15)
 _REACH = 3.0  # In typical distances of a fit from the usual places.
 
 
@@ -47,14 +46,15 @@ def framed(
 
 
 def learn_framing(labels: np.ndarray, fits: np.ndarray) -> Framing | None:
-    """From labels and their held-out fits, in fractions of their pictures; None if no help."""
+    """From labels and their held-out fits, in fractions of their pictures; None if no help.
+
+    The pull has the least absolute error. Squares would leave it to one lost fit, or one picture
+    that is framed otherwise.
+    """
     others = np.array([robust_mean(np.delete(labels, x, 0)) for x in range(len(labels))])
     gaps = others - fits
-    gains, squares = np.mean(gaps * (labels - fits), 1), np.mean(gaps**2, 1) + 1e-12
-    pull = gains.sum(0) / squares.sum(0)
-    deviation = np.linalg.norm(gains - pull * squares, axis=0) / squares.sum(0)
-    pull = np.where(pull > _DEVIATIONS * deviation, np.minimum(pull, _MOST_PULL), 0)
+    pull = _PULLS[np.argmin([abs(fits + x * gaps - labels).mean((0, 1)) for x in _PULLS], 0)]
     if not pull.any():
         return None
-    parts = robust_mean(labels), pull, _REACH * np.sqrt(squares.mean(0))
+    parts = robust_mean(labels), pull, _REACH * np.sqrt(np.mean(gaps**2, (0, 1)) + 1e-12)
     return Framing(*(x.astype(np.float32) for x in parts))

@@ -191,3 +191,11 @@ def test_a_fit_one_part_astray_is_brought_back_by_the_frame(tmp_path):
         )
         errors.append(error(fits.shapes, new.shapes))
     assert errors[0] < 0.4 * errors[1]
+
+
+def test_one_picture_that_is_framed_otherwise_does_not_cancel_the_frames_pull():
+    rng = np.random.default_rng(0)
+    labels = rng.uniform(0.2, 0.8, (6, 2)) + rng.normal(0, [0.1, 0.005], (20, 1, 2))
+    labels[0] += [0, 0.3]
+    fits = labels + rng.normal(0, [0.002, 0.03], (20, 1, 2))
+    assert learn_framing(labels, fits).pull.tolist() == pytest.approx([0, 0.7])
