@@ -17,6 +17,8 @@ _WEIGHTS = "resnet18.a1_in1k"
 _CHANNELS, _STRIDE, _SIGMA = 96, 4, 3.0
 _BATCH, _RATE = 8, 0.002
 _SHIFT, _SCALE, _LEAST_TURN, _BRIGHTNESS = 0.05, 0.1, 0.2, 0.2
+# Only where the processor has it. PyTorch also emulates it, which is slower than float32.
+_BFLOAT16 = any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
 
 
 class Canvases(NamedTuple):
@@ -77,7 +79,7 @@ class _Network(torch.nn.Module):
         """Logits, (images, points, height / 4, width / 4)."""
         mean, deviation = (self.trunk.pretrained_cfg[x] for x in ("mean", "std"))
         pixels = (pixels.permute(0, 2, 3, 1) - torch.tensor(mean)) / torch.tensor(deviation)
-        with torch.autocast("cpu", enabled=torch.ops.mkldnn._is_mkldnn_bf16_supported()):
+        with torch.autocast("cpu", enabled=_BFLOAT16):
             stages = self.trunk(pixels.contiguous().permute(0, 3, 1, 2))
             summed = sum(
                 functional.interpolate(lateral(x), stages[0].shape[2:], mode="bilinear")
