@@ -9,11 +9,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
-import numpy as np
 from jax.sharding import PartitionSpec
 
 from aamjax.runtime.devices import AXIS, mesh, replicated, sharded, workers
 from aamjax.runtime.traces import traced
+from aamjax.samples import padded_batches
 
 __all__ = ["Batched", "in_threads", "padded_batches"]
 
@@ -24,6 +24,11 @@ __all__ = ["Batched", "in_threads", "padded_batches"]
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
     "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_enable_fast_math": True,
+    "xla_cpu_fast_math_honor_nans": True,
+    "xla_cpu_fast_math_honor_infs": True,
+    "xla_cpu_fast_math_honor_division": True,
+    "xla_cpu_fast_math_honor_functions": True,
 }
 
 # On a CPU, jaxlib's LAPACK calls on a batch block one of XLA's threads while they wait for the
@@ -91,13 +96,6 @@ class Batched[R]:
                 options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
                 self._programs[key] = lowered.compile(options), turn
             return self._programs[key]
-
-
-def padded_batches(indices: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, int]]:
-    """Batches of exactly ``size`` indices, each with the number of them that are not padding."""
-    for start in range(0, len(indices), size):
-        batch = indices[start : start + size]
-        yield np.resize(batch, size), len(batch)
 
 
 def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

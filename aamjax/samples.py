@@ -38,3 +38,10 @@ class Samples:
     def mapped(self, function: Callable[[Any], Any]) -> "Samples":
         """With the first array of each batch passed through a function."""
         return replace(self, batches=lambda: ((function(x), *rest) for x, *rest in self))
+
+
+def padded_batches(indices: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, int]]:
+    """Batches of exactly ``size`` indices, each with the number of them that are not padding."""
+    for start in range(0, len(indices), size):
+        batch = indices[start : start + size]
+        yield np.resize(batch, size), len(batch)

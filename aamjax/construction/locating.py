@@ -1,8 +1,9 @@
 """Learning a `Locator` from labelled images, by one ridge regression."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 
+import jax
 import numpy as np
 from jax import Array, lax, vmap
 
@@ -11,8 +12,8 @@ from aamjax.construction.population import Viewer
 from aamjax.numerics import each_of
 from aamjax.placement import Crop, affine, to_crop
 from aamjax.regression.locator import SIZE_STEP, Locator, cells_of, grid_of
-from aamjax.regression.regressors import ridge
-from aamjax.samples import Batch, Samples
+from aamjax.regression.regressors import ridges
+from aamjax.samples import Batch, Samples, padded_batches
 from aamjax.shape.procrustes import poses, robust_mean, to_complex, to_points
 
 _ANGLE_STEP = np.pi / 10
@@ -26,20 +27,23 @@ _NEAR, _ELSEWHERE = 4, 16  # Windows in a view: a square of this side on the obj
 _BATCH = 32
 
 
-def learn_locator(
+def learn_locators(
     plan: LocatorPlan,
     mean: np.ndarray,
     rows: np.ndarray,
     shapes: np.ndarray,
     regions: np.ndarray,
+    subsets: Sequence[np.ndarray],
     viewer: Viewer,
     rng: np.random.Generator,
-) -> Locator:
+) -> list[Locator]:
     """From the shapes of the viewer's ``rows``, which lie in these boxes or whole images.
 
     A window's target for each template falls off with the distance between the template's shape
     and the mean shape laid over the label. So one object teaches every template, turned this way
     and that, both what to answer to and what not to.
+
+    There is a locator for each of the ``subsets``, masks of the rows. All search the same poses.
     """
     turn, centre, mirrored = poses(mean, shapes)
     turn, centre = turn[:, 0], centre[:, 0]
@@ -55,7 +59,7 @@ def learn_locator(
     spare = len(places) - np.array(window.shape[:1:-1]) + 1
     middle, templates = (view.width - 1) / 2, to_complex(blank.shapes)
 
-    def batch(chosen: np.ndarray) -> Batch:
+    def batch(chosen: np.ndarray, count: int) -> Batch:
         noise, like = rng.standard_normal((3, _BATCH)), rng.integers(0, len(angles), _BATCH)
         angle = angles[like] + 0.6 * _ANGLE_STEP * noise[0]
         zoom = np.exp(noise[1] * np.where(noise[2] > 0.5, 1.5, 0.4) * SIZE_STEP)
@@ -77,15 +81,15 @@ def learn_locator(
         targets = np.exp(-squares / (2 * (_TOLERANCE * view.resolution) ** 2))
         inputs = each_of(_windows, blank, (viewer.cut(view, rows[chosen], transforms), corners))
         targets = targets.reshape(-1, len(templates)).astype(np.float32)
-        return inputs.reshape(len(targets), -1), targets, np.ones(len(targets), np.float32)
+        real = np.repeat(np.arange(_BATCH) < count, corners.shape[1]).astype(np.float32)
+        return inputs.reshape(len(targets), -1), targets, real
 
-    def batches() -> Iterator[Batch]:
-        count = -(-plan.views // _BATCH) * _BATCH
-        return map(batch, np.linspace(0, len(rows), count, False, dtype=int).reshape(-1, _BATCH))
+    def samples_of(some: np.ndarray) -> Samples:
+        return Samples(lambda: (batch(*x) for x in padded_batches(views[some], _BATCH)))
 
-    learned = ridge(Samples(batches), plan.ridge)
-    filters = np.asarray(learned.weights).reshape(window.shape)
-    return replace(blank, filters=filters, biases=np.asarray(learned.bias))
+    views = np.linspace(0, len(rows), plan.views, False, dtype=int)
+    learned = jax.device_get(ridges(samples_of, np.array(subsets)[:, views], plan.ridge))
+    return [replace(blank, filters=x.weights.reshape(window.shape), biases=x.bias) for x in learned]
 
 
 def _angles(turns: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Learning `ResponseMaps` from altered views of some objects, in closed form."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import jax
@@ -13,7 +13,7 @@ from aamjax.construction.population import Population
 from aamjax.numerics import concatenated, one_by_one, take
 from aamjax.placement import Crop
 from aamjax.regression.locator import grid_of
-from aamjax.regression.regressors import Linear, ridge
+from aamjax.regression.regressors import Linear, ridges
 from aamjax.regression.responses import (
     ResponseMaps,
     cell_places,
@@ -21,7 +21,7 @@ from aamjax.regression.responses import (
     expanded,
     with_places,
 )
-from aamjax.samples import Batch, Samples
+from aamjax.samples import Batch, Samples, padded_batches
 from aamjax.shape.model import ShapeModel
 from aamjax.shape.procrustes import poses, to_complex, to_points, well_spread
 from aamjax.warp.sampling import Pyramid, octave_for
@@ -49,13 +49,28 @@ def learn_responses(
 
     Found shapes never take the labels' views or centres. They add views, and as many centres.
     """
-    blank = _blank(plan, population)
+    return responses_of(population, plan, shapes, weights, [weights > 0], rng)[0]
+
+
+def responses_of(
+    population: Population,
+    plan: ResponsePlan,
+    shapes: np.ndarray,
+    weights: np.ndarray,
+    subsets: Sequence[np.ndarray],
+    rng: np.random.Generator,
+) -> list[ResponseMaps]:
+    """`learn_responses` from each of some masks of the objects, for the cost of one.
+
+    They share the views, the reduction, the centres and the prior.
+    """
+    blank = with_prior(_blank(plan, population), plan, population.shape_model)
     cells = cell_places(blank.view, *_grid(blank))
     shares = population.weights_both_ways(weights, plan.views // 2)
     labelled = np.resize(population.labelled, len(shares))
     kinds = (shares * labelled, plan.views), (shares * ~labelled, plan.found_views)
     groups = [_seen(population, blank, shapes, x, views, rng) for x, views in kinds if x.any()]
-    found, blocks, points = concatenated(groups)
+    found, blocks, points, objects = concatenated(groups)
     found = found.reshape(blocks.size, -1)
     reduction = _reduction(found, plan.components, blank.tokens)
     reduced = found @ reduction.weights.T + reduction.bias
@@ -69,19 +84,33 @@ def learn_responses(
     centres = np.asarray(with_places(reduced[picked], places[picked]))
     centres = centres / (np.linalg.norm(centres, axis=1, keepdims=True) + 1e-6)
 
-    def batches() -> Iterator[Batch]:
-        for first in range(0, len(places), _BATCH):
-            rows = np.arange(first, first + _BATCH)
-            rows, real = rows % len(places), np.float32(rows < len(places))
+    def batches(some: np.ndarray) -> Iterator[Batch]:
+        for rows, count in padded_batches(some, _BATCH):
             targets = _nearness(corners[rows], points[rows]).reshape(_BATCH, -1)
+            real = np.float32(np.arange(_BATCH) < count)
             yield _expanded(centres, reduced[rows], places[rows]), targets, real
 
-    output = jax.device_get(ridge(Samples(batches), plan.ridge))
-    return replace(blank, reduction=reduction, centres=centres, output=output)
+    masks = np.array(subsets)[:, np.repeat(objects % len(population), blocks.shape[1])]
+    outputs = ridges(lambda some: Samples(lambda: batches(some)), masks, plan.ridge)
+    learned = replace(blank, reduction=reduction, centres=centres)
+    return [replace(learned, output=x) for x in jax.device_get(outputs)]
+
+
+def with_prior(maps: ResponseMaps, plan: ResponsePlan, model: ShapeModel) -> ResponseMaps:
+    """With the prior of another shape model, or another slack, sharpness or gains."""
+    precision, completion = _prior(model, np.asarray(maps.chosen), plan.slack)
+    modes = np.reshape(model.modes, (-1, model.mean.size))[: len(plan.gains)]
+    completion += modes.T * (np.array(plan.gains[: len(modes)]) - 1) @ modes @ completion
+    return replace(
+        maps,
+        precision=precision.astype(np.float32),
+        completion=completion.astype(np.float32),
+        sharpness=np.array(plan.sharpness, np.float32),
+    )
 
 
 def _blank(plan: ResponsePlan, population: Population) -> ResponseMaps:
-    """Maps with their prior, but without their regression."""
+    """Maps without their regression and their prior."""
     mean = np.asarray(population.shape_model.mean)
     chosen = well_spread(mean, plan.landmarks)
     width, height = 8 * np.ceil(2 * (abs(mean).max(0) + _MARGIN) * plan.resolution / 8).astype(int)
@@ -89,9 +118,6 @@ def _blank(plan: ResponsePlan, population: Population) -> ResponseMaps:
     block = round(2 * (places[1] - places[0]))
     border = 240 - len(places) * block // 2
     width, height = (int(side // block * block + border) for side in (width, height))
-    precision, completion = _prior(population.shape_model, chosen, plan.slack)
-    modes = np.reshape(population.shape_model.modes, (-1, mean.size))[: len(plan.gains)]
-    completion += modes.T * (np.array(plan.gains[: len(modes)]) - 1) @ modes @ completion
     nothing = Linear(np.zeros((0, 0), np.float32), np.zeros(0, np.float32))
     return ResponseMaps(
         mean,
@@ -99,9 +125,9 @@ def _blank(plan: ResponsePlan, population: Population) -> ResponseMaps:
         nothing,
         nothing.weights,
         nothing,
-        precision.astype(np.float32),
-        completion.astype(np.float32),
-        np.array(plan.sharpness, np.float32),
+        nothing.weights,
+        nothing.weights,
+        nothing.bias,
         Crop(height, width, plan.resolution, 1),
         octave_for(population.crop.resolution, plan.resolution),
         plan.feature,
@@ -139,7 +165,7 @@ def _seen(
     views: int,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, ...]:
-    """For about so many views: some blocks' descriptors, which those are, and the landmarks."""
+    """For about so many views: blocks' descriptors, which those are, landmarks, and objects."""
     rows = np.sort(rng.permutation(np.flatnonzero(weights))[:views])
     copies, shapes = max(views // len(rows), 1), population.both_ways(shapes)
     turn, centre, _ = poses(np.asarray(maps.mean), shapes[rows])
@@ -164,9 +190,9 @@ def _seen(
     def batches() -> Iterator[Batch]:
         for found, (copy, row), real in population.crops.batches(_some, (maps,), everyone, used):
             at = copy, np.searchsorted(rows, row).clip(max=len(rows) - 1)
-            yield found, blocks[at], points[at], real
+            yield found, blocks[at], points[at], row.astype(np.int32), real
 
-    return Samples(batches, joined=population.crops.joined).arrays()[:3]
+    return Samples(batches, joined=population.crops.joined).arrays()[:-1]
 
 
 @one_by_one

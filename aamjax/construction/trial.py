@@ -5,18 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from aamjax.construction.cascades import learn_cascade
-from aamjax.construction.maps import learn_responses
+from aamjax.construction.maps import responses_of, with_prior
 from aamjax.construction.plans import ResponsePlan
 from aamjax.construction.population import parameters_of
 from aamjax.construction.state import Context
 from aamjax.construction.survey import Survey, model_of
 from aamjax.fitting.local_model import fit_responses
 from aamjax.regression.cascade import regress
+from aamjax.regression.responses import ResponseMaps
 from aamjax.shape.model import ShapeModel
 from aamjax.shape.procrustes import misses
 
 _FOLDS = 3
-_SAMPLES, _VIEWS = 3000, 240
+_SAMPLES = 3000
 _SHARPNESS = (1.0, 0.5, 2.0)
 _CASCADES_CREDIT = 0.8  # It is faster, and from boxes it gains more from unlabelled images.
 _MODES, _MOST_GAIN = 5, 1.25
@@ -30,17 +31,19 @@ def better_maps(
     surveyed: Survey,
     rows: np.ndarray,
     boxes: bool,
-) -> tuple[ResponsePlan | None, np.ndarray]:
+) -> tuple[ResponsePlan | None, ResponseMaps, np.ndarray]:
     """The plan with its best sharpness and gains; or None, if with ``boxes`` a cascade will do.
 
-    It comes with the held-out fits. The population is all labelled, and ``rows`` are its objects'
-    among the survey's examples.
+    It comes with the maps of all the labels, and the held-out fits. The population is all labelled,
+    and ``rows`` are its objects' among the survey's examples.
     """
     population, recipe, rng = context.population, context.recipe, context.rng
     folds = population.folds(population.labelled, _FOLDS, rng)
     cascade = replace(recipe.cascade, samples=min(recipe.cascade.samples, _SAMPLES))
     fits = np.full((1 + len(_SHARPNESS), *labels.shape), np.inf)
-    for held in (folds == fold for fold in range(_FOLDS)):
+    subsets = [population.labelled, *(folds != fold for fold in range(_FOLDS))]
+    whole, *parts = responses_of(population, plan, labels, np.ones(len(labels)), subsets, rng)
+    for held, maps in zip(~np.array(subsets[1:]), parts, strict=True):
         mean, weights = np.asarray(population.shape_model.mean), (~held).astype(np.float32)
         modes = model_of(
             np.delete(surveyed.examples, rows[held], 0), mean, surveyed.symmetry, recipe
@@ -49,18 +52,18 @@ def better_maps(
         if boxes and cascade.blocks:
             regressions = learn_cascade(replace(context, population=rest), cascade, labels, weights)
             fits[0, held] = rest.crops.map(regress, (regressions,), rest.starts, held).shape
-        maps = learn_responses(
-            rest, replace(plan, views=min(plan.views // 2, _VIEWS)), labels, weights, rng
-        )
         for found, factor in zip(fits[1:], _SHARPNESS, strict=True):
-            sharper = replace(maps, sharpness=maps.sharpness * np.float32(factor))
+            sharper = with_prior(
+                maps, replace(plan, sharpness=plan.sharpness * factor), rest.shape_model
+            )
             found[held] = rest.crops.map(fit_responses, (sharper,), rest.starts, held).shape
     errors = np.array([misses(found, labels).mean() for found in fits])
     best = np.argmin(errors * [_CASCADES_CREDIT, _OWN_CREDIT, 1, 1])
     if not best:
-        return None, fits[0]
+        return None, whole, fits[0]
     gains = _gains(population.shape_model, fits[best], labels)
-    return replace(plan, sharpness=plan.sharpness * _SHARPNESS[best - 1], gains=gains), fits[best]
+    plan = replace(plan, sharpness=plan.sharpness * _SHARPNESS[best - 1], gains=gains)
+    return plan, with_prior(whole, plan, population.shape_model), fits[best]
 
 
 def _gains(model: ShapeModel, fits: np.ndarray, labels: np.ndarray) -> tuple[float, ...]:

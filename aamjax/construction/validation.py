@@ -1,24 +1,21 @@
 """Models that have not seen some of the labels, by which those are cross-validated."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from aamjax.construction.calibration import learn_confidence
-from aamjax.construction.finishing import Seen, with_search
 from aamjax.construction.loop import context_of
+from aamjax.construction.maps import with_prior
 from aamjax.construction.models import final_models
-from aamjax.construction.recipe import Recipe
 from aamjax.construction.state import Context, State
 from aamjax.construction.survey import Survey, model_of
 from aamjax.model import Model
 
 _FEWEST = 3
 _HELD_OUT = 100
-_SAMPLES, _VIEWS, _CENTRES = 5000, 480, 384
+_SAMPLES = 5000
 _IMAGES = 500
 
 
@@ -43,42 +40,29 @@ def held_out(context: Context, subjects: np.ndarray) -> list[np.ndarray]:
     return [folds == fold for fold in range(needed)]
 
 
-def models_without(
-    folds: list[np.ndarray],
+def model_without(
+    held: np.ndarray,
     context: Context,
     state: State,
     weights: np.ndarray,
     model: Model,
     surveyed: Survey,
-    seen: Seen,
     example_of: np.ndarray,
-) -> Iterator[Model]:
-    """For each fold, a smaller model whose shape model and final parts are learned without it.
+) -> Model:
+    """A smaller model, whose shape model and final parts are learned without a fold.
 
-    ``example_of`` is each object's row of the examples. Beside a cascade, the search is kept.
+    ``model`` has that fold's search. ``example_of`` is each object's row of the examples.
     """
-    population, recipe = context.population, _smaller(context.recipe)
+    population, recipe = context.population, context.recipe
     order = np.random.default_rng([context.seed, 0, 2]).random(len(population))
-    for held in folds:
-        examples = np.delete(surveyed.examples, example_of[held], 0)
-        modes = model_of(examples, np.asarray(model.mean_shape), surveyed.symmetry, recipe)
-        rest = replace(population, shape_model=replace(modes, mean=model.mean_shape))
-        kept, own = weights * ~held, context_of(rest, recipe, context.seed)
-        kept[np.argsort(np.where(kept > 0, order - population.labelled, np.inf))[_IMAGES:]] = 0
-        cascade, levels, _ = final_models(own, state, kept, recipe.cascade)
-        judge, _ = learn_confidence(rest, model.confidence.frame, state.shapes, kept > 0)
-        smaller = replace(model, cascade=cascade, levels=levels, confidence=judge)
-        yield (
-            with_search(smaller, own, state, kept, seen)
-            if recipe.search and not cascade
-            else smaller
-        )
-
-
-def _smaller(recipe: Recipe) -> Recipe:
-    cascade = replace(recipe.cascade, samples=min(recipe.cascade.samples, _SAMPLES))
-    if search := recipe.search:
-        most = {"views": _VIEWS, "found_views": _VIEWS, "centres": _CENTRES}
-        sizes: dict[str, Any] = {x: min(getattr(search.maps, x), most[x]) for x in most}
-        search = replace(search, maps=replace(search.maps, **sizes))
-    return replace(recipe, cascade=cascade, search=search)
+    examples = np.delete(surveyed.examples, example_of[held], 0)
+    modes = model_of(examples, np.asarray(model.mean_shape), surveyed.symmetry, recipe)
+    rest = replace(population, shape_model=replace(modes, mean=model.mean_shape))
+    kept, own = weights * ~held, context_of(rest, recipe, context.seed)
+    kept[np.argsort(np.where(kept > 0, order - population.labelled, np.inf))[_IMAGES:]] = 0
+    smaller = replace(recipe.cascade, samples=min(recipe.cascade.samples, _SAMPLES))
+    cascade, levels, _ = final_models(own, state, kept, smaller)
+    judge, _ = learn_confidence(rest, model.confidence.frame, state.shapes, kept > 0)
+    if (search := model.search) and recipe.search:
+        search = replace(search, maps=with_prior(search.maps, recipe.search.maps, rest.shape_model))
+    return replace(model, cascade=cascade, levels=levels, confidence=judge, search=search)

@@ -17,6 +17,7 @@ from aamjax.construction.recipe import Recipe
 from aamjax.construction.sizing import sized_for
 from aamjax.construction.state import Context, Observer, State
 from aamjax.construction.survey import Supervision, Survey
+from aamjax.construction.validation import held_out
 from aamjax.errors import InputError
 from aamjax.io.checkpoint import Checkpoint
 from aamjax.io.crops import store_crops
@@ -127,11 +128,16 @@ def build(job: Job, surveyed: Survey, viewer: Viewer) -> Construction:
         placed = to_image(transforms[usable], state.shapes)
         rows, encoder = np.flatnonzero(usable), job.encoding and job.encoding.encoder
         seen = Seen(viewer, rows, placed, known.boxes[usable], surveyed.framing, encoder)
-        model = with_search(model, context, state, weights, seen)
+        example_of = np.zeros(len(known.images), int)
+        example_of[known.rows] = np.arange(len(known.rows))
+        example_of = example_of[rows]
+        folds = held_out(context, job.check.subjects[example_of[population.labelled]])
+        model, *unseen = with_search(model, context, state, weights, seen, folds)
     _report_caps(model, recipe)
     model = replace(model, about=_about(job, surveyed, population, state))
     with progress_bar("Validating", 1.000001, job.progress) as bar:
-        run = Run(context, state._replace(guesses=guesses), weights, surveyed, seen, evidence)
+        latest, pairs = state._replace(guesses=guesses), list(zip(folds, unseen, strict=True))
+        run = Run(context, latest, weights, surveyed, seen, evidence, example_of, pairs)
         model = judged_model(model, run, known, job.check, bar.update)
 
     # Objects that were left out get any other's evidence, and their statuses overrule it.

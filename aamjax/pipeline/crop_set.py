@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from aamjax.batching import Batched, in_threads, padded_batches
+from aamjax.batching import Batched, in_threads
 from aamjax.construction.population import Viewer
 from aamjax.io.crops import cut_crops
 from aamjax.io.images import PICTURE_CHANNELS, ImageSource, channels_of
@@ -21,6 +21,7 @@ from aamjax.pipeline.encoding import Shown
 from aamjax.placement import Crop
 from aamjax.regression.responses import ResponseMaps
 from aamjax.runtime import devices
+from aamjax.samples import padded_batches
 from aamjax.warp.sampling import build_pyramid
 
 _MOST_GROUPS = 2000
@@ -63,8 +64,9 @@ class CropSet:
         self, function: Callable[..., Any], shared: tuple, shapes: np.ndarray, weights: np.ndarray
     ) -> Iterator[tuple[Any, tuple[np.ndarray, np.ndarray], np.ndarray]]:
         apply, objects = _batched(function, len(shared)), len(self._own)
-        shared, size, copies = devices.replicated(shared), devices.batch_size(), len(shapes)
-        reads = any(isinstance(x, ResponseMaps) and x.tokens for x in shared)
+        maps = [x for x in shared if isinstance(x, ResponseMaps)]
+        size, reads = devices.batch_size(in_turn=bool(maps)), any(x.tokens for x in maps)
+        shared, copies = devices.replicated(shared), len(shapes)
 
         rows = np.flatnonzero(weights)
         rows = rows[self._own[rows % objects]]

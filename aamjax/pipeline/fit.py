@@ -102,7 +102,7 @@ def fit_stream(
     count = len(as_images(images))
     corners, shapes = checked_starts(model, count, boxes, initial)
     fitter = fitter_for(model, algorithm, use, iterations, history)
-    size = 1 if count <= _ONE_BY_ONE else batch_size()
+    size = 1 if count <= _ONE_BY_ONE else batch_size(in_turn=fitter.maps is not None)
     doubts = use != "cascade" or model.turn_below > 1  # The cascade alone is chosen for its speed.
     fitting = Batches(model, fitter, size, model.turn_below * doubts)
 

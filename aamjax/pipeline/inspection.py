@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from aamjax.appearance import project
-from aamjax.batching import Batched, padded_batches
+from aamjax.batching import Batched
 from aamjax.io.crops import cut_crops
 from aamjax.io.images import ImageSource, as_images
 from aamjax.model import Model
@@ -17,6 +17,7 @@ from aamjax.pipeline.encoding import Encoding
 from aamjax.pipeline.fit import starting_shapes
 from aamjax.placement import to_crop, to_image
 from aamjax.runtime.devices import batch_size
+from aamjax.samples import padded_batches
 from aamjax.shape.model import decompose
 from aamjax.warp.sampling import Tokens
 from aamjax.warp.warping import warped_features

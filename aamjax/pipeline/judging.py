@@ -12,7 +12,7 @@ from aamjax.construction.finishing import Seen
 from aamjax.construction.stages.snap import edges_around
 from aamjax.construction.state import Context, State
 from aamjax.construction.survey import Supervision, Survey, some_of
-from aamjax.construction.validation import held_out, models_without
+from aamjax.construction.validation import model_without
 from aamjax.construction.verdict import Findings, verdict_on
 from aamjax.fitting.confidence import CUES, Evidence, Rating, rated
 from aamjax.metrics import point_errors
@@ -38,6 +38,10 @@ class Run(NamedTuple):
     surveyed: Survey
     seen: Seen
     evidence: Evidence
+    example_of: np.ndarray
+    """Each labelled object's row of the survey's examples."""
+    folds: list[tuple[np.ndarray, Model]]
+    """The labels to hold out in turn, and the model with a search that has not seen them."""
 
 
 def judged_model(
@@ -48,15 +52,13 @@ def judged_model(
     progress: Callable[[float], object],
 ) -> Model:
     """The model with its calibration, its verdict, and any cross-validated errors."""
-    context, state, weights, surveyed, seen, _ = run
-    example_of = np.zeros(len(known.images), int)
-    example_of[known.rows] = np.arange(len(known.rows))
-    example_of, findings = example_of[seen.rows], _findings(run, check)
+    context, state, weights, surveyed, seen, _, example_of, folds = run
+    findings = _findings(run, check)
     about = model.about._replace(suspects=tuple(check.suspects.items()))
-    if folds := held_out(context, check.subjects[example_of[context.population.labelled]]):
+    if folds:
         parts = []
-        models = models_without(folds, context, state, weights, model, surveyed, seen, example_of)
-        for held, smaller in zip(folds, models, strict=True):
+        for held, unseen in folds:
+            smaller = model_without(held, context, state, weights, unseen, surveyed, example_of)
             labels = known.shapes[example_of[held]]
             parts.append((_fitted(smaller, known, surveyed, seen.rows[held]), labels))
             progress(1 / len(folds))
@@ -70,10 +72,8 @@ def judged_model(
         known_cues = np.where(np.equal(CUES, "disagreement"), np.nan, 1)
         evidence = run.evidence._replace(cues=run.evidence.cues * known_cues)
         calibration = uncalibrated(evidence, len(surveyed.examples))
-    else:  # Any calibration makes this the program that later fits will run.
-        shapes = (len(CUES), (), (), (), len(model.mean_shape))
-        blank = _with_calibration(model, Calibration(*(np.ones(x, np.float32) for x in shapes)))
-        fits = _fitted(blank, known, surveyed, _sample(seen.rows[weights > 0], len(known.images)))
+    else:
+        fits = _fitted(model, known, surveyed, _sample(seen.rows[weights > 0], len(known.images)))
         calibration = uncalibrated(cast(Evidence, fits.evidence), len(surveyed.examples))
     verdict = verdict_on(findings, float(np.hypot(calibration.typical, calibration.offset)))
     model = replace(model, about=about._replace(verdict=verdict))
@@ -125,6 +125,9 @@ def _with_calibration(model: Model, calibration: Calibration) -> Model:
 
 def _fitted(model: Model, known: Supervision, surveyed: Survey, rows: np.ndarray) -> Fits:
     """As a user would fit them. Labels that have no boxes get the mean shape in their pose."""
+    # Any calibration makes this the program that later fits will run.
+    shapes = (len(CUES), (), (), (), len(model.mean_shape))
+    model = _with_calibration(model, Calibration(*(np.ones(x, np.float32) for x in shapes)))
     images, boxes = [known.images[row] for row in rows.tolist()], known.boxes[rows]
     if np.isnan(boxes).any():
         return fit(model, images, initial=surveyed.starts[rows])

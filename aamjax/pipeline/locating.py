@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from aamjax.batching import Batched, in_threads, padded_batches
+from aamjax.batching import Batched, in_threads
 from aamjax.fitting.local_model import fit_responses
 from aamjax.io.crops import cut_crops
 from aamjax.io.images import ImageSource
@@ -18,6 +18,7 @@ from aamjax.pipeline.encoding import Encoding
 from aamjax.placement import FLIPS, Crop, to_crop, to_image
 from aamjax.regression.locator import Locator, candidates, extent_of, hypotheses
 from aamjax.runtime.devices import replicated
+from aamjax.samples import padded_batches
 from aamjax.shape.procrustes import misses
 from aamjax.warp.sampling import build_pyramid
 

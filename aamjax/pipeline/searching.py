@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from aamjax.construction.agreement import distinct_ways
-from aamjax.construction.locating import learn_locator
+from aamjax.construction.locating import learn_locators
 from aamjax.construction.loop import context_of
 from aamjax.construction.maps import learn_responses
 from aamjax.construction.population import Population, Viewer, frames_of
@@ -55,8 +55,11 @@ def searched(job: Job, surveyed: Survey, viewer: Viewer) -> Survey:
     wanted = replace(plan.maps, slack=slack)
     maps, framing = None if known.uses_boxes and not job.encoding else wanted, None
     sides = (known.boxes[:, 2:] - known.boxes[:, :2])[:, None]
+    fewer, learned = replace(wanted, views=wanted.views // 2), None
     if len(np.unique(population.crops.identities)) >= _FEWEST_FOR_A_TRIAL:
-        maps, fits = better_maps(context, wanted, labels, surveyed, examples, known.uses_boxes)
+        maps, learned, fits = better_maps(
+            context, fewer, labels, surveyed, examples, known.uses_boxes
+        )
         if not known.uses_boxes:
             framing = learn_framing(
                 *(to_image(transforms, x) / sides[rows] for x in (labels, fits))
@@ -66,9 +69,12 @@ def searched(job: Job, surveyed: Survey, viewer: Viewer) -> Survey:
     undecided = surveyed.undecided.copy()
     if len(free := np.setdiff1d(np.arange(len(shapes)), known.rows)):
         rng, regions = context.rng, known.boxes[rows]
+        everyone = [population.labelled]
         search = Search(
-            learn_locator(plan.locator, mean, rows, shapes[rows], regions, viewer, rng),
-            learn_responses(population, maps or wanted, labels, np.ones(len(rows)), rng),
+            learn_locators(plan.locator, mean, rows, shapes[rows], regions, everyone, viewer, rng)[
+                0
+            ],
+            learned or learn_responses(population, fewer, labels, np.ones(len(rows)), rng),
         )
         finder, sample = _finder(job, search), some_of(free, _SAMPLE)
         first, scores = finder(sample, 0), np.full((len(sample), 4), -np.inf)

@@ -51,17 +51,33 @@ def ridge(samples: Samples, penalty: float) -> Linear:
 
     d is the mean of X'X's diagonal over the inputs that vary.
     """
-    sums: Any = 0
-    origin, waiting = None, list[Array]()
-    for inputs, targets, weights in samples:
-        if origin is None:
-            origin = mean_of(samples.total(moments(inputs, weights)))
-        if sum(len(x) for x in waiting) >= _ROWS:
-            sums += gram(waiting)
-            waiting = []
-        waiting.append(_weighted(origin, inputs, targets, weights))
-    sums += gram(waiting)
-    return _solve(samples.total(sums), origin, penalty)
+    return ridges(lambda _: samples, np.ones((1, 1), bool), penalty)[0]
+
+
+def ridges(
+    samples_of: Callable[[np.ndarray], Samples], subsets: np.ndarray, penalty: float
+) -> list[Linear]:
+    """A `ridge` for each of (subsets, sources) masks, in one pass over the sources' samples.
+
+    X'X is a sum, so sources that the same subsets share are multiplied out once.
+    """
+    patterns, kinds = np.unique(subsets, axis=1, return_inverse=True)
+    origin, totals = None, list[Any]([0] * len(subsets))
+    for kind in np.flatnonzero(patterns.any(0)):
+        sums: Any = 0
+        samples, waiting = samples_of(np.flatnonzero(kinds == kind)), list[Array]()
+        for inputs, targets, weights in samples:
+            if origin is None:
+                origin = mean_of(samples.total(moments(inputs, weights)))
+            if sum(len(x) for x in waiting) >= _ROWS:
+                sums += gram(waiting)
+                waiting = []
+            waiting.append(_weighted(origin, inputs, targets, weights))
+        sums = samples.total(sums + gram(waiting))
+        totals = [
+            x + sums if uses else x for x, uses in zip(totals, patterns[:, kind], strict=True)
+        ]
+    return [_solve(sums, origin, penalty) for sums in totals]
 
 
 def random_features(samples: Samples, penalty: float, count: int = 512) -> RandomFeatures:

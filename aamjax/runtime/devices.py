@@ -125,15 +125,16 @@ def workers() -> int:
 
 
 @functools.cache
-def batch_size() -> int:
+def batch_size(in_turn: bool = False) -> int:
     """Images in a batch, over all devices.
 
     Each gets enough to fill matrix products and, on a CPU, few enough for its cache. It gets fewer
-    if the batches under way would not fit in the memory that is free.
+    if the batches under way would not fit in the memory that is free. Work that a CPU does for each
+    image ``in_turn`` gains nothing from a large batch, and would lose by its padding.
     """
     device = jax.local_devices()[0]
     if device.platform == "cpu":
-        wanted, memory = 32, free_memory() / mesh().size / workers()
+        wanted, memory = 8 if in_turn else 32, free_memory() / mesh().size / workers()
     else:  # A GPU runs one program at a time.
         wanted, memory = 512, (device.memory_stats() or {}).get("bytes_limit", math.inf) / 2
     return 2 ** int(math.log2(max(min(wanted, memory / _BYTES_AN_IMAGE), 2))) * mesh().size

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aamjax.construction import work
-from aamjax.construction.maps import learn_responses
+from aamjax.construction.maps import responses_of
 from aamjax.construction.plans import ResponsePlan
 from aamjax.construction.population import Population
 from aamjax.construction.selection import lowest
@@ -28,14 +28,17 @@ class Respond:
     def __call__(self, context: Context, state: State) -> State:
         population, shapes = context.population, state.shapes.copy()
         moves = np.linalg.norm(state.shapes - state.regressed, axis=-1).mean(1)
-        for learn, update in context.splits(state):
-            weights = population.weights(lowest(moves, self.keep, learn))
-            maps = learn_responses(population, self.maps, state.shapes, weights, context.rng)
+        splits = context.splits(state)
+        each = np.array([population.weights(lowest(moves, self.keep, x)) for x, _ in splits])
+        learned = responses_of(
+            population, self.maps, shapes, each.max(0), list(each > 0), context.rng
+        )
+        for maps, (_, update) in zip(learned, splits, strict=True):
             shapes[update], _ = population.crops.map(fit_responses, (maps,), state.shapes, update)
-            context.advance(self.work(population) / 2)
+        context.advance(self.work(population))
         shapes = population.framed(shapes)
         state = state._replace(regressed=shapes, unsearched=shapes)
         return context.record("discriminative", state, shapes)
 
     def work(self, population: Population) -> float:
-        return work.of_responses(self.maps, 6 * self.maps.views + 6 * len(population))
+        return work.of_responses(self.maps, 3 * self.maps.views + 6 * len(population))
