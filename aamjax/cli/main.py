@@ -28,6 +28,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             getattr(commands, flags.command)(flags)
     except FailedRun as verdict:
         return _failed(flags, str(verdict), 3)
+    except BrokenPipeError:  # What reads the output, such as head, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except (InputError, ClusterError, OSError) as error:
         return _failed(flags, str(error), 1)
     except KeyboardInterrupt:

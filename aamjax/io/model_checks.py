@@ -11,14 +11,14 @@ from aamjax.backbones.encoder import MOST_TOKENS, Encoder, encode
 from aamjax.checks import MAX_POINTS
 from aamjax.fitting.confidence import CUES
 from aamjax.fitting.fitter import MAX_ITERATIONS
-from aamjax.fitting.local_model import fit_responses
 from aamjax.model import Model
 from aamjax.placement import Crop
-from aamjax.regression.locator import Locator, candidates, extent_of
-from aamjax.regression.responses import ResponseMaps
+from aamjax.regression.locator import Locator, extent_of, grid_of
+from aamjax.regression.regressors import Linear
+from aamjax.regression.responses import CELLS_A_BLOCK, ResponseMaps
 from aamjax.shape.model import ShapeModel
 from aamjax.warp.frame import ReferenceFrame
-from aamjax.warp.sampling import OCTAVES, Tokens, build_pyramid
+from aamjax.warp.sampling import OCTAVES
 
 _MOST_PARTS = 100
 _MOST_SIDE = 4096
@@ -75,8 +75,8 @@ def _check_locator(locator: Locator, points: int) -> None:
     _require(0 < getattr(locator.feature, "cell", 1) <= 64 and extent_of(locator) <= 1024)
     _require(locator.shapes.shape == (templates, points, 2) and np.ptp(locator.shapes) > 1)
     _require(locator.biases.shape == (templates,))
-    pixels = jax.ShapeDtypeStruct((1, *[int(extent_of(locator)) + 32] * 2), np.uint8)
-    _require(jax.eval_shape(candidates, locator, pixels, np.ones(2))[0].size)
+    _require(locator.filters.ndim == 4 and locator.filters.size)
+    _require(locator.filters.shape[1] == grid_of(locator.feature, 240)[0])
 
 
 def _check_maps(maps: ResponseMaps, points: int) -> None:
@@ -87,9 +87,18 @@ def _check_maps(maps: ResponseMaps, points: int) -> None:
     _require(0 <= maps.octave < OCTAVES and 0 < getattr(maps.feature, "cell", 1) <= 64)
     _require(maps.mean.shape == (points, 2) and maps.sharpness.shape == ())
     _require(chosen.dtype == np.int32 and 0 <= chosen.min() <= chosen.max() < points)
-    tokens = Tokens(np.zeros((2, 2, min(maps.tokens, _MOST_SIDE)), np.float32), np.eye(2, 3))
-    pyramid = jax.eval_shape(build_pyramid, np.zeros((1, 16, 16), np.uint8), None, tokens)
-    _require(jax.eval_shape(fit_responses, maps, pyramid, maps.mean).shape.shape == (points, 2))
+    (channels, places), count = grid_of(maps.feature, 240), 2 * chosen.size
+    _require(min(view.height, view.width) >= 240 - (len(places) - 4) * (places[1] - places[0]))
+    reduced, centres = len(maps.reduction.bias), len(maps.centres)
+    _check_linear(maps.reduction, reduced, CELLS_A_BLOCK * channels + maps.tokens)
+    _check_linear(maps.output, 2 * count, reduced + 2 + centres)
+    _require(chosen.ndim == 1 and maps.centres.shape == (centres, reduced + 2))
+    _require(maps.precision.shape == (count, count))
+    _require(maps.completion.shape == (2 * points, count))
+
+
+def _check_linear(linear: Linear, outputs: int, inputs: int) -> None:
+    _require(linear.weights.shape == (outputs, inputs) and linear.bias.shape == (outputs,))
 
 
 def _check_encoder(encoder: Encoder | None, tokens: int) -> None:

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from jaxtyping import Float
 
 _TAPS = np.arange(-2, 3)
+CELLS_A_BLOCK = 2 * len(_TAPS) ** 2
 _WIDE = 3  # The spacing of a descriptor's second, blurred set of taps.
 _BLUR = np.array([1, 6, 15, 20, 15, 6, 1], np.float32) / 64
 _PLACE_WEIGHT = 4.0
