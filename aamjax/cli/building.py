@@ -11,14 +11,14 @@ import numpy as np
 import aamjax
 from aamjax.checks import same_points
 from aamjax.cli.flags import USUAL_PARTS
-from aamjax.cli.shared import WHOLE_IMAGES, Tally, algorithm_of, start_computing
+from aamjax.cli.shared import WHOLE_IMAGES, Tally, algorithm_of, photographs, start_computing
 from aamjax.errors import FailedRun, InputError, Mistakes
 from aamjax.io.annotations import Annotations
 from aamjax.io.datasets import labelled_from, read_examples
 from aamjax.io.facts import info, info_lines
 from aamjax.io.files import is_device
 from aamjax.io.landmarks import Reading, labels_among, usable
-from aamjax.io.objects import Objects, Pictures, is_video
+from aamjax.io.objects import Objects
 from aamjax.io.outputs import Outputs, check_folder, not_boxes
 from aamjax.io.replacing import Output
 from aamjax.io.schemes import in_order
@@ -111,11 +111,7 @@ def _checked_job(flags: Namespace, outputs: Outputs) -> _Job:
     with mistakes.noted():
         model = outputs.file(flags.out, ".aam")
     with mistakes.noted():
-        if is_video(flags.images):
-            raise InputError(
-                f"{flags.images} is a video. Save frames from it, and give their folder."
-            )
-        objects, boxes = Pictures(flags.images).boxed(flags.boxes, flags.category)
+        objects, boxes = photographs(flags).boxed(flags.boxes, flags.category)
     with mistakes.noted():
         arguments["recipe"] = _recipe(flags)
     with mistakes.noted():

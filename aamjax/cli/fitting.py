@@ -9,6 +9,7 @@ import numpy as np
 lazy from natsort import index_natsorted, ns
 
 import aamjax
+from aamjax.cli.flags import resumes
 from aamjax.cli.shared import WHOLE_IMAGES, Tally, algorithm_of, model_to_fit, start_computing
 from aamjax.errors import InputError, Mistakes
 from aamjax.io.coordinates import stacked
@@ -59,9 +60,9 @@ def _run(flags: Namespace, job: _Job) -> None:
     objects, settings = job.objects, [getattr(flags, name) for name in _SETTINGS]
     key = fingerprint(flags.model, settings, objects.names, objects.images, job.boxes, job.initial)
     journal, tally, kept = Journal(flags.out, key, len(job.model.mean_shape)), Tally(), []
-    # A history is not in the journal, and a rule of the user's may have changed unseen.
-    resumes = leads() and not flags.history and ":" not in flags.rule
-    done = int(from_leader(b"%d" % (journal.resume(job.tracks) if resumes else 0)))
+    done = int(
+        from_leader(b"%d" % (journal.resume(job.tracks) if leads() and resumes(flags) else 0))
+    )
     for record in journal if done and leads() else ():
         tally.count(record)
     for part in _remaining(flags, job, journal, done):
@@ -138,6 +139,7 @@ def _remaining(flags: Namespace, job: _Job, journal: Journal, done: int) -> Iter
         return aamjax.fit_stream(model, images, boxes, initial=initial, **options)
     if done == len(images):
         return iter(())
+    options["alone"] = boxes is None and initial is None
     if done:
         initial = aamjax.starting_shapes(model, images[: job.tracks], boxes, initial)
         for row, (record, seen) in enumerate(zip(journal, journal.recognitions(), strict=True)):

@@ -325,3 +325,11 @@ def _points(text: str) -> list[range]:
     except ValueError:
         raise argparse.ArgumentTypeError("give numbers and ranges, such as 0,5,17-67") from None
     return [range(min(pair), max(pair) + 1) for pair in ends]
+
+
+def resumes(flags: argparse.Namespace) -> bool:
+    """Whether the same command continues after an interruption."""
+    if flags.command != "fit":
+        return bool(flags.command == "construct")
+    # A history is not in the journal, and a rule of the user's may have changed unseen.
+    return not flags.history and (":" not in flags.rule or flags.rule.startswith("optax."))

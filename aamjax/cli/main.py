@@ -8,7 +8,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 
-from aamjax.cli.flags import parser
+from aamjax.cli.flags import parser, resumes
 from aamjax.errors import ClusterError, FailedRun, InputError
 
 
@@ -34,8 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, ClusterError, OSError) as error:
         return _failed(flags, str(error), 1)
     except KeyboardInterrupt:
-        resumes = flags.command in ("construct", "fit")
-        return _failed(flags, "interrupted." + " The same command continues." * resumes, 130)
+        return _failed(flags, "interrupted." + " The same command continues." * resumes(flags), 130)
     finally:
         log.removeHandler(handler)
         log.propagate = True

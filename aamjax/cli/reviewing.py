@@ -15,14 +15,15 @@ from aamjax.io.annotations import Annotations
 from aamjax.io.coordinates import stacked, upright, with_images
 from aamjax.io.facts import info_lines, saved_info
 from aamjax.io.landmarks import Reading
-from aamjax.io.names import pair
 from aamjax.io.objects import Pictures, is_video
 from aamjax.io.outputs import Outputs
+from aamjax.io.pairing import pair
 from aamjax.io.records import Record
 from aamjax.io.schemes import in_order, of_one_scheme
 from aamjax.pipeline.names import feature_named
 from aamjax.pipeline.specimens import differ
 from aamjax.status import FAILED, FITTED
+lazy from aamjax.cli.shared import start_computing
 
 _log = logging.getLogger("aamjax")
 _COMPARED = 20
@@ -72,6 +73,7 @@ def evaluate(flags: Namespace) -> None:
 
 
 def report(flags: Namespace) -> None:
+    start_computing(flags)
     mistakes, model, truth = Mistakes(), None, None
     outputs = Outputs([flags.fitted, flags.model, flags.truth], flags.overwrite)
     with mistakes.noted():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import aamjax
 from aamjax.errors import InputError
+from aamjax.io.objects import Pictures, is_video
 from aamjax.io.records import Record
 from aamjax.pipeline.names import feature_named, rule_named
 from aamjax.runtime.cache import use_compilation_cache
@@ -20,7 +21,7 @@ _log = logging.getLogger("aamjax")
 
 
 def start_computing(flags: Namespace) -> None:
-    """Join the cluster, if one is asked for, and turn the compilation cache on."""
+    """Join the cluster, if one is asked for, turn the caches on, and limit the threads."""
     cluster = [getattr(flags, name, None) for name in ("coordinator", "processes", "process_id")]
     if cluster.count(None) not in (0, 3):
         raise InputError("Give --coordinator, --processes and --process-id together.")
@@ -28,6 +29,13 @@ def start_computing(flags: Namespace) -> None:
         join_cluster(*cluster)  # type: ignore[arg-type]
     use_compilation_cache(traces=True)
     keep_within_limits()
+
+
+def photographs(flags: Namespace) -> Pictures:
+    """The flags' images, for a command that takes no video."""
+    if is_video(flags.images):
+        raise InputError(f"{flags.images} is a video. Save frames from it, and give their folder.")
+    return Pictures(flags.images)
 
 
 def model_to_fit(flags: Namespace) -> "aamjax.Model":

@@ -4,12 +4,11 @@ import logging
 from argparse import Namespace
 
 import aamjax
-from aamjax.cli.shared import model_to_fit, start_computing
-from aamjax.errors import InputError, Mistakes
+from aamjax.cli.shared import model_to_fit, photographs, start_computing
+from aamjax.errors import Mistakes
 from aamjax.io.datasets import read_labelled
 from aamjax.io.files import atomic_text
 from aamjax.io.formats.box_table import CORNERS
-from aamjax.io.objects import Pictures, is_video
 from aamjax.io.outputs import Outputs, not_boxes
 from aamjax.io.records import written
 from aamjax.io.tables import as_text, write_rows
@@ -18,24 +17,20 @@ _log = logging.getLogger("aamjax")
 
 
 def suggest(flags: Namespace) -> None:
+    start_computing(flags)
     mistakes = Mistakes()
     outputs = Outputs([flags.boxes, flags.model, flags.labelled], flags.overwrite)
     with mistakes.noted():
         output = outputs.file(not_boxes(flags.out), ".csv")
     with mistakes.noted():
-        if is_video(flags.images):
-            raise InputError(
-                f"{flags.images} is a video. Save frames from it, and give their folder."
-            )
-        (names, images, boxes), _ = Pictures(flags.images).boxed(flags.boxes, flags.category)
+        (names, images, boxes), _ = photographs(flags).boxed(flags.boxes, flags.category)
     with mistakes.noted():
         model = flags.model and model_to_fit(flags)
     with mistakes.noted():
         labelled = flags.labelled and read_labelled(
-            flags.labelled, None, flags.images, flags.y_up, flags.category
+            flags.labelled, "none", flags.images, flags.y_up, flags.category
         )
     mistakes.check(most=30)
-    start_computing(flags)
     with outputs.held():
         rows = aamjax.suggest(
             images, flags.count, boxes, model=model, labelled=labelled, progress=True

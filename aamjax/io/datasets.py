@@ -13,7 +13,7 @@ from aamjax.io.boxes import Boxes, find_boxes, read_boxes
 from aamjax.io.coordinates import stacked, upright
 from aamjax.io.folders import ImageFolder
 from aamjax.io.landmarks import Reading, labels_among
-from aamjax.io.names import pair_with_boxes
+from aamjax.io.pairing import pair_with_boxes
 from aamjax.io.records import Record
 
 _log = logging.getLogger("aamjax")
@@ -47,7 +47,7 @@ def labelled_from(labels: Annotations, boxes: str | Path | None, reading: Readin
     """`read_labelled`, once the labels have been read."""
     records = upright(labels, reading.images, labels=True)
     files = [record.image for record in records]
-    found = folder_boxes(labels.folder, boxes, reading.category)
+    found = folder_boxes(labels.folder, boxes, reading.category, reading.images)
     if found is None and (boxes or all(map(_whole_image, records))):
         return Labelled(files, stacked(records))
     corners = boxes_of(records, found)
@@ -75,10 +75,12 @@ def read_examples(
     return stacked(records), boxes_of(records, found) if found or inside else None
 
 
-def folder_boxes(folder: Path, path: str | Path | None, category: str | None) -> Boxes | None:
+def folder_boxes(
+    folder: Path, path: str | Path | None, category: str | None, images: str | Path | None = None
+) -> Boxes | None:
     """Those that `find_boxes` finds."""
     found = find_boxes(folder, path)
-    return read_boxes(found, folder, category) if found else None
+    return read_boxes(found, images or folder, category) if found else None
 
 
 def boxes_of(records: Sequence[Record], boxes: Boxes | None) -> np.ndarray:

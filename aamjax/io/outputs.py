@@ -40,11 +40,10 @@ class Outputs:
         learns: bool = False,
     ) -> Output:
         """Landmarks or boxes: see `Output`. If it ``learns``, it may be its own source."""
-        again = bool(learns and source and _same(path, source) and Receipt.of(path).files)
-        taken = [other for other in self._taken if not _same(path, other)]
-        again &= len(self._taken) - len(taken) == 1
-        if any(_same(path, other) for other in self._taken) and not again:
-            self._claim(path, "", self._taken)
+        inputs = sum(_same(path, other) for other in self._taken)
+        own = bool(learns and source and _same(path, source) and Receipt.of(path).files)
+        again = own and inputs == 1
+        taken = [other for other in self._taken if not (again and _same(path, other))]
         name = format_of(path, format)
         self._claim(path, FORMATS[name].suffix, taken, bool(FORMATS[name].files))
         return self._added(
@@ -64,10 +63,10 @@ class Outputs:
         mistakes.check()
 
     def _claim(self, path: Path, suffix: str, taken: list[Path], folder: bool = False) -> None:
-        if path.is_dir() and suffix and not folder:
-            raise InputError(f"{path} is a folder. Give a file's name.")
         if any(_same(path, x) or (folder and _nested(path.resolve(), x, suffix)) for x in taken):
             raise InputError(f"{path} names an input or another output. Choose a new name.")
+        if path.is_dir() and not folder:
+            raise InputError(f"{path} is a folder. Give a file's name.")
         if path.is_file() and not os.access(path, os.W_OK):
             raise InputError(f"{path} is read-only. Choose a new name.")
         for place in [path.resolve().parent, *[path] * path.is_dir()] * (not is_device(path)):
@@ -102,7 +101,7 @@ def write_annotations(
 def not_boxes(path: Path) -> Path:
     """A name for fits, which must not later be taken for their folder's boxes."""
     if path.name.lower() == "boxes.csv":
-        raise InputError(f"{path} names an input or another output. Choose a new name.")
+        raise InputError(f"{path} would be read as its folder's boxes. Choose a new name.")
     return path
 
 

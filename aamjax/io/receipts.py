@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from aamjax.io import sidecar
 from aamjax.io.files import aside, atomic_text, list_files, relative_name, suffix_of
 from aamjax.io.provenance import checksum, checksums_in
 from aamjax.io.records import Record
@@ -76,7 +77,8 @@ def state_of(source: Path | None, output: Path) -> str:
     names = (
         [x for x in list_files(source) if suffix_of(x) in ANNOTATIONS] if source.is_dir() else [""]
     )
-    files = (source / x for x in names if not (x and f"{source / x}".startswith(str(output))))
+    own = output, sidecar.path_of(output)
+    files = (source / x for x in names if not (x and any(map((source / x).is_relative_to, own))))
     stats = [(x.stat().st_size, x.stat().st_mtime_ns) for x in files if x.exists()]
     return hashlib.sha1(repr(stats).encode()).hexdigest()
 

@@ -87,7 +87,13 @@ class Record(NamedTuple):
     def turned_over(self, height: float) -> "Record":
         """With y counted from the other edge of an image that is this high."""
         points = self.points * [1, -1] + [0, height - 1]
-        return self._replace(points=points, upward=not self.upward)
+        box = self.box and (
+            self.box[0],
+            height - 1 - self.box[3],
+            self.box[2],
+            height - 1 - self.box[1],
+        )
+        return self._replace(points=points, box=box, upward=not self.upward)
 
 
 def image_name(text: str) -> str:

@@ -82,16 +82,17 @@ class Output:
                 stage.mkdir(parents=True)
                 yield (staged := stage / place.name)
                 records = self._read_back(staged, contents)
-                new, kept, stale = self._digests(staged), Receipt(), []
+                kept, stale = Receipt(), []
                 if objection := self._objection(records or self._labels):
                     names = (f"{place.stem}.new{n or ''}{place.suffix}" for n in itertools.count())
                     place = next(x for x in map(place.with_name, names) if not x.exists())
                     self.diverted = f"{objection} It is kept, and the new one is {place}."
                 elif place.is_dir() and contents:
                     stems = set(map(without_suffix, contents.pictures))
-                    others = self._files(place).keys() - new.keys() - {_SIDECAR}
+                    others = self._files(place).keys() - self._files(staged).keys() - {_SIDECAR}
                     stale = [place / name for name in others if image_stem(name) in stems]
                     kept = self._kept_beside(staged) if len(others) > len(stale) else kept
+                orphaned = _SIDECAR in self._files(place).keys() - self._files(staged).keys()
                 written = self._receipt(kept, self._digests(staged), records, contents)
                 if receipt and self.kind != ".aam":
                     _during_replacement(written, Receipt.of(place)).save(place)
@@ -99,6 +100,8 @@ class Output:
                 for file in stale:
                     file.unlink()
                 self._move(staged, place)
+                if orphaned:
+                    sidecar.path_of(place).unlink()
                 moving = False
                 if receipt and self.kind != ".aam":
                     written.save(place)
@@ -162,8 +165,9 @@ class Output:
         labels = kept.labels or bool(contents and contents.fits < len(contents.pictures))
         files = kept.files | {name: [each] for name, each in new.items()}
         receipt = Receipt(files, kept.facts | facts_of(records), labels, source_state=self._state)
+        one_source = labels and (not kept.labels or kept.source == self._source)
         return receipt._replace(
-            source=self._source if labels else None,
+            source=self._source if one_source else None,
             images=contents.images if contents else None,
             witnesses=tuple(contents.witnesses) if contents else (),
         )

@@ -13,8 +13,9 @@ from aamjax.errors import Mistakes
 from aamjax.io.annotations import Annotations
 from aamjax.io.coordinates import geometry_if_readable, to_upright, with_images
 from aamjax.io.files import relative_name
-from aamjax.io.names import NameIndex, pair
+from aamjax.io.names import NameIndex
 from aamjax.io.objects import Objects
+from aamjax.io.pairing import pair
 from aamjax.io.records import Record
 
 _log = logging.getLogger("aamjax")

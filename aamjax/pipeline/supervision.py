@@ -13,7 +13,7 @@ from aamjax.construction.survey import Supervision
 from aamjax.errors import InputError, Mistakes
 from aamjax.io.datasets import Labelled
 from aamjax.io.images import ImageSource, as_images
-from aamjax.io.names import pair_with_boxes
+from aamjax.io.pairing import pair_with_boxes
 from aamjax.pipeline.objects import whole_image_boxes
 from aamjax.placement import Placement
 from aamjax.runtime.devices import joined, own_share

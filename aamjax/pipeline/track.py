@@ -63,11 +63,12 @@ def track_stream(
     algorithm: Algorithm | None = None,
     iterations: int | None = None,
     progress: bool = False,
+    alone: bool = False,
 ) -> Iterator[Fits]:
-    """`track`, a frame at a time."""
+    """`track`, a frame at a time. An object is ``alone`` if it was first found in a whole frame."""
     boxes = None if boxes is None else np.array(boxes, ndmin=2)
     count = next((len(x) for x in (initial, boxes) if x is not None), 1)  # type: ignore[arg-type]
-    alone = boxes is None and initial is None
+    alone |= boxes is None and initial is None
     last = starting_shapes(model, [as_images(frames)[0]] * count, boxes, initial)
     follow, search = (
         Batches(model, fitter_for(model, algorithm, use, iterations), 1)

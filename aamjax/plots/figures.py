@@ -64,7 +64,7 @@ def convergence(rounds: Sequence[tuple[str, np.ndarray]]) -> Figure:
 
 
 def ellipses(truth: Consensus, outline: np.ndarray | None = None) -> Figure:
-    """The poster's picture: each point's covariance, at 1 and 3 deviations, on the mean shape.
+    """Each point's covariance, at 1 and 3 deviations, on the mean shape, as Mercier draws it.
 
     ``outline`` is (images, points, 2): other landmarks of the same images, drawn for orientation.
     """

@@ -100,7 +100,7 @@ def test_a_truncated_image_keeps_its_row_and_the_rest_are_done(run, folder):
         ("fit --model new/00000.jpg --images new --out x.csv", "not an aamjax model"),
         ("fit --model fish.aam --images nowhere --out x.csv", "nowhere is not a folder"),
         ("fit --model fish.aam --images new --out fish.aam", "names an input"),
-        ("fit --model fish.aam --images new --out new/boxes.csv", "names an input"),
+        ("fit --model fish.aam --images new --out new/boxes.csv", "its folder's boxes"),
         ("fit --model fish.aam --images new --out new/00000.pts", "holds labels"),
         ("fit --model fish.aam --images new --out x.aam", "written as .csv"),
         ("fit --model fish.aam --images new --out labels.csv", "holds labels"),

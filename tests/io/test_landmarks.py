@@ -6,9 +6,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
+import aamjax
 from aamjax import InputError, read_labelled, read_landmarks, read_objects, write_landmark_csv
 from aamjax.io.folders import ImageFolder
-from aamjax.io.names import NameIndex, pair, pair_with_boxes
+from aamjax.io.names import NameIndex
+from aamjax.io.pairing import pair, pair_with_boxes
 
 SHAPE = np.array([[0, 1.5], [9, 19], [29, 79]])
 PTS = "version: 1\nn_points: 3\n{\n1 2.5\n10 20\n30 80\n}\n"
@@ -161,3 +163,19 @@ def test_every_bad_file_is_named_at_once(tmp_path, caplog):
         (tmp_path / f"{name}.pts").unlink()
     with pytest.raises(InputError, match=r"(?s)b\.pts.*d\.pts"):
         read_landmarks(tmp_path)
+
+
+def test_y_up_turns_a_tables_boxes_too_whatever_other_columns_it_has(put):
+    put("a.png", (120, 80))
+    header = "image,status,x0,y0,x1,y1,x2,y2,x_min,y_min,x_max,y_max"
+    path = put("up.csv", f"{header}\na.png,adult,10,9,50,9,30,29,5,4,55,39\n")
+    _, shapes, boxes = aamjax.read_labelled(path, y_up=True)
+    assert (shapes[0, :, 1].tolist(), boxes.tolist()) == ([70, 70, 50], [[5, 40, 55, 75]])
+
+
+def test_boxes_find_their_images_where_the_labels_do(put):
+    put("photos/a.png", (120, 80))
+    path = put("marks/labels.csv", "image,x0,y0,x1,y1,x2,y2\na.png,40,30,80,30,60,50\n")
+    put("yolo/a.txt", "0 0.5 0.5 0.5 0.5\n")
+    boxes = aamjax.read_labelled(path, "yolo", "photos").boxes
+    assert np.ptp(boxes.reshape(2, 2), axis=0).tolist() == [60, 40]

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 import aamjax
 from aamjax import InputError, Record, convert, read_labelled
 from aamjax.io import names
+from aamjax.io.pairing import pair
 from tests.io.samples import SHAPE, coco, deeplabcut, table
 
 
@@ -44,7 +45,7 @@ def test_matching_takes_as_long_for_each_name_however_many_there_are(monkeypatch
     monkeypatch.setattr(names, "_spelling", lambda *x: calls.append(x) or spelling(*x))
     for count in (100, 1000):
         own, shapes = [f"spec{n}/dorsal.jpg" for n in range(count)], np.zeros((count, 3, 2))
-        rows = names.pair(own, shapes, [f"photos/{name}" for name in own[::-1]], shapes)
+        rows = pair(own, shapes, [f"photos/{name}" for name in own[::-1]], shapes)
         assert rows.tolist() == list(range(count))[::-1]
         assert count < len(calls) < 12 * count
         calls.clear()

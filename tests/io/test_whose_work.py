@@ -215,3 +215,33 @@ def test_an_object_that_is_no_longer_fitted_leaves_no_file(fits):
     convert("two.csv", "o.pts")
     convert(fits, "o.pts")
     assert sorted(path.name for path in Path("o.pts").iterdir()) == ["a.pts", "b.pts", "c.pts"]
+
+
+def test_a_folder_of_labels_from_two_sources_is_a_copy_of_neither(fits, put):
+    convert(put("first.csv", table("a.png", "b.png")), "o.pts")
+    convert(put("second.csv", table("d.png", "e.png")), "o.pts")
+    Path("first.csv").unlink()
+    with pytest.raises(InputError, match="holds labels"):
+        convert(fits, "o.pts")
+
+
+def test_a_source_whose_name_begins_as_the_outputs_is_still_watched(fits, put):
+    convert(put("mine.csv", table("a.png", "b.png")), "labels_old", format="pts")
+    convert("labels_old", "labels", format="pts")
+    Path("labels_old/a.pts").unlink()
+    with pytest.raises(InputError, match="holds labels"):
+        convert(fits, "labels", format="pts")
+
+
+def test_labels_that_replace_fits_leave_no_statuses_behind(fits, put):
+    convert(fits, "o.tps")
+    put("mine.csv", table("a.png"))
+    for _ in range(2):
+        convert("mine.csv", "o.tps")
+    assert not Path("o.tps.status.csv").exists()
+
+
+def test_a_starting_shapes_visibility_does_not_correct_its_fit(fits):
+    records = [x._replace(notes=(("v0", "0"),)) for x in read_annotations(fits).records]
+    aamjax.write_annotations("noted.csv", records)
+    assert statuses("noted.csv") == ["ok"] * 3

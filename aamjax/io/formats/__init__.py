@@ -1,5 +1,4 @@
-"""One module for each annotation format.
+"""A module for each annotation format, and the `catalogue` that chooses among them.
 
-Each has ``read(text, mistakes)``, which yields `Record`s and notes those that it must leave out.
-Most have ``write(file, records, contents)``.
+A format's ``read`` yields `Record`s, and notes those that it must leave out. Most have a ``write``.
 """

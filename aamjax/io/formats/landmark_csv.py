@@ -56,7 +56,9 @@ def read(table: Table, mistakes: Mistakes, y_up: bool | None = None) -> Iterator
     wanted = [point[axis] for point in points.values() for axis in axes]
     spellings = ([y for x in _LIKELIHOODS for y in (name + x, x + name)] for name in points)
     likely = [next((x for x in column_names(each) if x in columns), "") for each in spellings]
-    upward = bool(y_up) and len(axes) == 2 and "status" not in columns  # We write y downwards.
+    likely *= "checksum" not in columns  # Beside our fits, they are notes from the starting shapes.
+    ours = {"status", "confidence"} <= set(columns)
+    upward = bool(y_up) and len(axes) == 2 and not ours  # We write y downwards.
     names = () if all(name.isdecimal() for name in points) else tuple(points)
     # Without our checksums, such columns are someone's own, and are kept as notes.
     errors = _error_columns(len(points))
