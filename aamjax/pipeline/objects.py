@@ -41,7 +41,7 @@ class Fits(NamedTuple):
 
     @property
     def recognition(self) -> np.ndarray:
-        """As in `Evidence`."""
+        """From 0 to 1: how much each fit is like the model's others, right or wrong."""
         assert self.evidence is not None
         return np.asarray(self.evidence.recognition)
 
