@@ -113,7 +113,7 @@ class ResponsePlan:
         components: The size of a reduced descriptor.
         centres: The number of examples that each is compared with.
         ridge: The penalty, relative to the mean of X'X's diagonal.
-        sharpness: See `ResponseMaps`. Held-out labels also try half of it, and twice.
+        sharpness: See `ResponseMaps`. Held-out labels halve it if that is clearly better.
         gains: Stretch a fit along the first shape modes. Held-out labels set them, to undo most of
             the shrinkage that their fits show.
         slack: Multiplies the examples' covariance in the prior. It is raised where they are few.
@@ -125,7 +125,7 @@ class ResponsePlan:
     views: int = 960
     found_views: int = 960
     components: int = 128
-    centres: int = 768
+    centres: int = 512
     ridge: float = 0.002
     sharpness: float = 8.0
     gains: tuple[float, ...] = ()

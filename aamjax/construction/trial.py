@@ -18,10 +18,10 @@ from aamjax.shape.procrustes import misses
 
 _FOLDS = 3
 _SAMPLES = 3000
-_SHARPNESS = (1.0, 0.5, 2.0)
+_SHARPNESS = (1.0, 0.5)
+_CLEARLY = 2.0  # In standard errors, by which the second must beat the first.
 _CASCADES_CREDIT = 0.8  # It is faster, and from boxes it gains more from unlabelled images.
 _MODES, _MOST_GAIN = 5, 1.25
-_OWN_CREDIT = 0.98  # Of the plan's own sharpness.
 
 
 def better_maps(
@@ -57,9 +57,10 @@ def better_maps(
                 maps, replace(plan, sharpness=plan.sharpness * factor), rest.shape_model
             )
             found[held] = rest.crops.map(fit_responses, (sharper,), rest.starts, held).shape
-    errors = np.array([misses(found, labels).mean() for found in fits])
-    best = np.argmin(errors * [_CASCADES_CREDIT, _OWN_CREDIT, 1, 1])
-    if not best:
+    errors = np.array([misses(found, labels) for found in fits])
+    lead = errors[1] - errors[2]
+    best = 1 + int(lead.mean() > _CLEARLY * lead.std() / len(lead) ** 0.5)
+    if _CASCADES_CREDIT * errors[0].mean() <= errors[best].mean():
         return None, whole, fits[0]
     gains = _gains(population.shape_model, fits[best], labels)
     plan = replace(plan, sharpness=plan.sharpness * _SHARPNESS[best - 1], gains=gains)

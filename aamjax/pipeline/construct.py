@@ -17,7 +17,6 @@ from aamjax.construction.recipe import Recipe
 from aamjax.construction.state import Observer
 from aamjax.construction.survey import Supervision, survey
 from aamjax.errors import FailedRun, InputError
-from aamjax.fitting.fitter import make_fitter
 from aamjax.io.datasets import Labelled
 from aamjax.io.images import PICTURE_CHANNELS, ImageSource, as_images, channels_of
 from aamjax.io.weights import load_backbone
@@ -26,12 +25,12 @@ from aamjax.numerics import with_rows
 from aamjax.pipeline.building import Construction, Job, build
 from aamjax.pipeline.crop_set import viewer_of
 from aamjax.pipeline.encoding import encoding_for
-from aamjax.pipeline.fit import Batches, Regions, fit
+from aamjax.pipeline.fit import Batches, Regions, fit, fitter_for, size_for
 from aamjax.pipeline.labels import LabelCheck, check_labels
 from aamjax.pipeline.objects import Fits
 from aamjax.pipeline.searching import searched
 from aamjax.pipeline.supervision import supervise
-from aamjax.runtime.devices import batch_size, shared_out
+from aamjax.runtime.devices import shared_out
 
 _log = logging.getLogger("aamjax")
 _SURE = 0.9
@@ -159,7 +158,7 @@ def _with_second_tries(
     below = _SURE if model.search and model.search.always else min(model.turn_below, _SURE)
     rows = np.flatnonzero(found & ~undecided & (fits.recognition < below))
     if len(rows) and model.turn_below:
-        batches = Batches(model, make_fitter(model), batch_size(), EVERY_FIT)
+        batches = Batches(model, fitter := fitter_for(model, None), size_for(fitter), EVERY_FIT)
 
         def retried(ours: np.ndarray) -> Fits:
             regions = Regions(known.boxes[ours], known.uses_boxes)

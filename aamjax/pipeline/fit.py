@@ -102,7 +102,7 @@ def fit_stream(
     count = len(as_images(images))
     corners, shapes = checked_starts(model, count, boxes, initial)
     fitter = fitter_for(model, algorithm, use, iterations, history)
-    size = 1 if count <= _ONE_BY_ONE else batch_size(in_turn=fitter.maps is not None)
+    size = 1 if count <= _ONE_BY_ONE else size_for(fitter)
     doubts = use != "cascade" or model.turn_below > 1  # The cascade alone is chosen for its speed.
     fitting = Batches(model, fitter, size, model.turn_below * doubts)
 
@@ -156,6 +156,11 @@ def fitter_for(
         if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(fitter)):
             _LATEST[model] = wanted, fitter
     return replace(fitter, problems=tuple(replace(x, algorithm=algorithm) for x in fitter.problems))
+
+
+def size_for(fitter: Fitter) -> int:
+    """The images in one of its batches."""
+    return batch_size(in_turn=fitter.maps is not None)
 
 
 class Batches:
