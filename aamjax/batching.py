@@ -12,14 +12,15 @@ import jax
 from jax.sharding import PartitionSpec
 
 from aamjax.runtime.devices import AXIS, mesh, replicated, sharded, workers
-from aamjax.runtime.traces import traced
+from aamjax.runtime.traces import traced, uncommitted
 from aamjax.samples import padded_batches
 
 __all__ = ["Batched", "in_threads", "padded_batches"]
 
 
 # By default XLA's CPU compiler drops `numerics.stored` before it fuses, splits small loops over
-# cores that other batches are using, and fills half of an AVX-512 register. Options are accepted
+# cores that other batches are using, and fills half of an AVX-512 register. It vectorises a sum
+# only if it may reorder it, which is all the "fast math" that is left on. Options are accepted
 # only by an outermost jit, so the pure functions carry none.
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
@@ -94,7 +95,9 @@ class Batched[R]:
                 alone = _BATCHED_LAPACK.search(lowered.as_text())
                 turn = _LAPACK_TURN if alone else contextlib.nullcontext()
                 options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
-                self._programs[key] = lowered.compile(options), turn
+                compiled = lowered.compile(options)
+                kept = program is not self._program
+                self._programs[key] = uncommitted(compiled) if kept else compiled, turn
             return self._programs[key]
 
 

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import logging
+import math
 import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,11 +14,12 @@ import numpy as np
 from aamjax.batching import in_threads
 from aamjax.errors import InputError
 from aamjax.io.files import disk_space_for
-from aamjax.io.images import Decoded, ImageSource, UnreadableImage, decode, decode_floats, rescaling
+from aamjax.io.images import Decoded, ImageSource, UnreadableImage, decode, decode_floats
 from aamjax.placement import Crop, is_flat
 from aamjax.runtime.devices import workers
 
 _log = logging.getLogger("aamjax")
+_SMALL = 10**6  # An array of fewer values is cut sooner than it is handed to another thread.
 
 
 def cut_crops(
@@ -50,7 +52,9 @@ def cut_crops(
                 _log.log(logging.DEBUG if quiet else logging.WARNING, "%s. It is skipped.", error)
                 crops[start:end] = 0
 
-    shares = [runs[x :: workers()] for x in range(min(workers(), len(runs)))]
+    quick = all(isinstance(x, np.ndarray) and x.size < _SMALL for x in images)
+    threads = 1 if quick else workers()
+    shares = [runs[x::threads] for x in range(min(threads, len(runs)))]
     list((_decoders().map if len(shares) > 1 else map)(cut, shares))
     return crops, sizes
 
@@ -106,25 +110,34 @@ def _cut(decoded: Decoded, transform: np.ndarray, out: np.ndarray) -> None:
     to_pixels = decoded.from_viewed @ transform
 
     # Bilinear sampling would alias a large object, so its region is first averaged down.
-    factor = round(abs(complex(to_pixels[0, 0], to_pixels[1, 0])))
+    # This is plain Python, since NumPy's calls would take longer than a small crop does.
+    across, down = to_pixels[:2].tolist()
+    factor = round(math.hypot(across[0], down[0]))
     if factor > 1 or pixels.ndim == 3 or max(pixels.shape) > 2**14:
-        corners = to_pixels[:2] @ [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]
-        extent = np.array(pixels.shape[1::-1])
-        factor = int(np.clip(factor, 1, extent.min()))
-        low = np.clip(corners.min(1) - factor, 0, extent - factor).astype(int)
-        high = np.clip(corners.max(1) + 2 * factor, low + factor, extent).astype(int)
-        columns, rows = (high - low) // factor
-        pixels = pixels[low[1] : low[1] + rows * factor, low[0] : low[0] + columns * factor]
+        factor = max(min(factor, *pixels.shape[:2]), 1)
+        (left, columns), (top, rows) = (
+            _span(x * width, y * height, origin, factor, extent)
+            for (x, y, origin), extent in ((across, pixels.shape[1]), (down, pixels.shape[0]))
+        )
+        pixels = pixels[top : top + rows * factor, left : left + columns * factor]
         if pixels.dtype != np.uint8:  # OpenCV would average only four channels.
             pixels = pixels.reshape(rows, factor, columns, factor, channels).mean((1, 3))
         elif pixels.ndim == 3 and channels == 1:
             pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
         if factor > 1 and pixels.dtype == np.uint8:
             pixels = cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA)
-        to_pixels[:2, 2] -= low
-        to_pixels = rescaling(1 / factor) @ to_pixels
+        to_pixels[0, 2] -= left + (factor - 1) / 2
+        to_pixels[1, 2] -= top + (factor - 1) / 2
+        to_pixels /= factor
 
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     for channel, plane in enumerate(out):
         source = pixels if pixels.ndim == 2 else pixels[..., channel]
         cv2.warpAffine(source, to_pixels[:2], (width, height), plane, flags, cv2.BORDER_REPLICATE)
+
+
+def _span(x: float, y: float, origin: float, factor: int, extent: int) -> tuple[int, int]:
+    """Along one axis of an image: a crop's first pixel, and its blocks of ``factor`` pixels."""
+    low = int(min(max(origin + min(x, 0) + min(y, 0) - factor, 0), extent - factor))
+    high = int(min(max(origin + max(x, 0) + max(y, 0) + 2 * factor, low + factor), extent))
+    return low, (high - low) // factor

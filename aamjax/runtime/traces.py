@@ -56,6 +56,16 @@ def traced(program: Callable[..., Any], identity: tuple, arguments: tuple) -> Ca
     return lambda *x: results.unflatten(call(*jax.tree.leaves(x)))
 
 
+def uncommitted(compiled: Callable[..., Any]) -> Callable[..., Any]:
+    """A kept trace commits its results to their device, so what reads them would compile again.
+
+    On a CPU, passing them through the host undoes that, and copies nothing.
+    """
+    if jax.default_backend() != "cpu":
+        return compiled
+    return lambda *arguments: jax.device_put(jax.device_get(compiled(*arguments)))
+
+
 def _exported(program: Callable[..., Any], leaves: list[Any]) -> bytes:
     """Its checksum, its module, and the structure of its results."""
     structures = []
