@@ -23,9 +23,9 @@ from aamjax.io.records import Record
 from aamjax.io.replacing import Output
 from aamjax.io.schemes import in_order
 from aamjax.numerics import concatenated
-from aamjax.pipeline.fit import checked_starts
 from aamjax.pipeline.objects import Fits
 from aamjax.pipeline.specimens import Specimens, specimens_of
+from aamjax.pipeline.starts import checked_starts
 from aamjax.pipeline.track import FOUND, track_stream
 from aamjax.pipeline.writing import write_fits
 from aamjax.runtime.devices import from_leader, leads

@@ -22,13 +22,16 @@ from aamjax.io.images import PICTURE_CHANNELS, ImageSource, as_images, channels_
 from aamjax.io.weights import load_backbone
 from aamjax.model import EVERY_FIT, Model
 from aamjax.numerics import with_rows
+from aamjax.pipeline.batches import Batches, fitter_for
 from aamjax.pipeline.building import Construction, Job, build
 from aamjax.pipeline.crop_set import viewer_of
 from aamjax.pipeline.encoding import encoding_for
-from aamjax.pipeline.fit import Batches, Regions, fit, fitter_for, size_for
+from aamjax.pipeline.fit import fit
 from aamjax.pipeline.labels import LabelCheck, check_labels
 from aamjax.pipeline.objects import Fits
+from aamjax.pipeline.retrying import retried
 from aamjax.pipeline.searching import searched
+from aamjax.pipeline.starts import Regions
 from aamjax.pipeline.supervision import supervise
 from aamjax.runtime.devices import shared_out
 
@@ -158,11 +161,12 @@ def _with_second_tries(
     below = _SURE if model.search and model.search.always else min(model.turn_below, _SURE)
     rows = np.flatnonzero(found & ~undecided & (fits.recognition < below))
     if len(rows) and model.turn_below:
-        batches = Batches(model, fitter := fitter_for(model, None), size_for(fitter), EVERY_FIT)
+        batches = Batches(model, fitter_for(model, None), len(known.images))
 
-        def retried(ours: np.ndarray) -> Fits:
+        def again(ours: np.ndarray) -> Fits:
             regions = Regions(known.boxes[ours], known.uses_boxes)
-            return batches.retried(jax.tree.map(lambda x: x[ours], fits), images(ours), regions)
+            own = jax.tree.map(lambda x: x[ours], fits)
+            return retried(batches, own, images(ours), regions, EVERY_FIT)
 
-        fits = with_rows(fits, rows, shared_out(retried, rows))
+        fits = with_rows(fits, rows, shared_out(again, rows))
     return built._replace(fits=fits)

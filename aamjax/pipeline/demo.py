@@ -11,7 +11,7 @@ from aamjax.io.model_file import save_model
 from aamjax.metrics import Evaluation, evaluate
 from aamjax.model import Model
 from aamjax.pipeline.construct import construct
-from aamjax.pipeline.fit import starting_shapes
+from aamjax.pipeline.starts import starting_shapes
 
 _EXAMPLES = 40
 

@@ -14,7 +14,7 @@ from aamjax.io.images import ImageSource, as_images
 from aamjax.model import Model
 from aamjax.numerics import by_rows, concatenated
 from aamjax.pipeline.encoding import Encoding
-from aamjax.pipeline.fit import starting_shapes
+from aamjax.pipeline.starts import starting_shapes
 from aamjax.placement import to_crop, to_image
 from aamjax.runtime.devices import batch_size
 from aamjax.samples import padded_batches

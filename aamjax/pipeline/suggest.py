@@ -14,7 +14,8 @@ from aamjax.io.datasets import Labelled
 from aamjax.io.images import ImageSource, as_images
 from aamjax.model import Model
 from aamjax.pipeline.crop_set import picture_viewer
-from aamjax.pipeline.fit import fit, regions_of
+from aamjax.pipeline.fit import fit
+from aamjax.pipeline.starts import regions_of
 from aamjax.pipeline.supervision import rows_among
 from aamjax.shape.procrustes import deviations_from, overlaid, size
 

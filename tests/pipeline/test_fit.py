@@ -11,7 +11,7 @@ import aamjax
 from aamjax import features
 from aamjax.batching import Batched
 from aamjax.fitting.fitter import fit_crop
-from aamjax.pipeline import fit as fit_module
+from aamjax.pipeline import batches
 from tests.helpers import SMALL, error, moved
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
@@ -40,7 +40,7 @@ def test_one_image_gets_the_same_fit_as_in_a_batch(model, new_fish, fits):
 
 def test_images_of_any_size_and_number_share_one_program(model, new_fish, monkeypatch):
     chex.clear_trace_counter()
-    monkeypatch.setattr(fit_module, "_fit_crops", Batched(chex.assert_max_traces(fit_crop, n=1), 1))
+    monkeypatch.setattr(batches, "_fit_crops", Batched(chex.assert_max_traces(fit_crop, n=1), 1))
     for repeats, scale in [(1, 1), (3, 3)]:
         images = [cv2.resize(image, None, fx=scale, fy=scale) for image in new_fish.images]
         found = aamjax.fit(model, images * repeats, np.tile(new_fish.boxes, (repeats, 1)) * scale)
