@@ -116,7 +116,7 @@ def regulated(
     return StepRule(Partial(_regulated_init, start), Partial(_regulated, eta_inc, eta_dec, cap))
 
 
-def preconditioned(start: float = 1.8, cap: float = 2.5, alignment: float = 0.85) -> StepRule:
+def preconditioned(start: float = 1.4, cap: float = 2.5, alignment: float = 0.7) -> StepRule:
     """Secant steps in the basis that whitens the training images' mean Hessian.
 
     The first step is ``start`` times the whitened gradient. Later ones are those of BFGS with a
