@@ -56,9 +56,9 @@ from .io.landmarks import read_landmarks as read_landmarks
 from .io.landmarks import write_landmark_csv as write_landmark_csv
 from .io.model_file import load_model as load_model
 from .io.model_file import save_model as save_model
-from .io.names import pair as pair
 from .io.objects import read_objects as read_objects
 from .io.outputs import write_annotations as write_annotations
+from .io.pairing import pair as pair
 from .io.records import Record as Record
 from .io.video import read_video as read_video
 from .io.weights import load_backbone as load_backbone

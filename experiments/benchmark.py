@@ -67,6 +67,8 @@ class Benchmark:
             row = self._row(
                 f"{name} iteration", "menpofit", ours | ours[name], theirs and theirs | theirs[name]
             )
+            shapes = ours[name]["shapes_from_maps"]
+            row["error_from_maps"] = aamjax.evaluate(shapes, self._test.shapes[: len(shapes)]).mean
             yield row | {"pixels": ours["pixels"], "peer_pixels": theirs.get("pixels")}
 
     def fit(self) -> Iterator[Row]:

@@ -24,6 +24,7 @@ import aamjax
 from aamjax import Labelled
 from experiments import common
 from experiments.data import some
+from experiments.peers.timing import one_by_one
 from experiments.tables import Remark, write_table
 from experiments.workloads import BACKBONE, PEERS, run_peer, splits
 
@@ -79,10 +80,11 @@ def ours(
     else:
         model = aamjax.construct(unlabelled.images, labelled=prior, **options).model
     built, fits = time.perf_counter(), aamjax.fit(model, test.images)
+    (again,) = one_by_one(lambda _: aamjax.fit(model, test.images), [0])
     return {
         "test": aamjax.evaluate(fits.shapes, test.shapes).mean,
         "seconds": built - start,
-        "fit_seconds": (time.perf_counter() - built) / len(test.images),
+        "fit_seconds": again / len(test.images),
         "slopes": slopes(fits.shapes, test.shapes),
     }
 
@@ -134,7 +136,8 @@ def measured(name: str, folder: Path, count: int, runs: common.Runs) -> dict[str
         row["side"] = Remark(found["ResNet-18"]["side"])
     row |= {tool: result["test"] for tool, result in found.items()}
     row |= {f"slope {n}": x for n, x in enumerate(found.get("construct", {}).get("slopes", ()), 1)}
-    return row | {f"{tool}, seconds": result["seconds"] for tool, result in found.items()}
+    row |= {f"{tool}, seconds": result["seconds"] for tool, result in found.items()}
+    return row | {f"{tool}, ms a fit": 1e3 * x["fit_seconds"] for tool, x in found.items()}
 
 
 def experiment(out: Path) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import cv2
 import jax
 import numpy as np
 
@@ -24,16 +25,20 @@ VARIANTS = ("project_out", "alternating", "wiberg", "simultaneous")
 
 
 def iterations(job: Job) -> dict[str, Any]:
-    """Gauss-Newton iterations of each variant, with two channels and without priors."""
-    shapes, count = job["train_shapes"], int(job["sample"])
-    recipe = aamjax.recipes.single_level(
-        resolution_for(shapes, int(job["pixels"])),
-        int(job["modes"]),
-        int(job["components"]),
-        aamjax.features.normalised_gradients,
+    """Gauss-Newton iterations of each variant, with two channels and without priors.
+
+    Each also fits features that were computed before the warp, as menpofit's are.
+    """
+    shapes, count, paths = job["train_shapes"], int(job["sample"]), job["train_paths"].tolist()
+    resolution = resolution_for(shapes, int(job["pixels"]))
+    level = partial(
+        aamjax.recipes.single_level, resolution, int(job["modes"]), int(job["components"])
     )
-    model = aamjax.train(job["train_paths"].tolist(), shapes, recipe=recipe)
+    model = aamjax.train(paths, shapes, recipe=level(aamjax.features.normalised_gradients))
     images, starts = job["test_paths"][:count].tolist(), job["test_starts"][:count]
+    maps, scales, origins = _feature_maps(paths, shapes, resolution)
+    of_maps = aamjax.train(maps, shapes * scales - origins, recipe=level(aamjax.features.identity))
+    maps, scales, origins = _feature_maps(images, starts, resolution)
     results: dict[str, Any] = {"pixels": model.levels[0].frame.cell_count}
     for name in VARIANTS:
         algorithm = aamjax.Algorithm(getattr(aamjax.variants, name.upper()), priors=False)
@@ -48,14 +53,31 @@ def iterations(job: Job) -> dict[str, Any]:
             single=False,
         )
         steps = int(job["lengths"][-1])
-        fits = aamjax.fit(model, images, initial=starts, algorithm=algorithm, iterations=steps)
+        run = partial(aamjax.fit, algorithm=algorithm, iterations=steps)
+        fits = run(model, images, initial=starts)
+        in_maps = run(of_maps, maps, initial=starts * scales - origins).shapes
         results[name] = {
             "seconds": [
                 getattr(times[name].batched, x) / 1e6 for x in ("iteration", "low", "high")
             ],
             "shapes": fits.shapes.tolist(),
+            "shapes_from_maps": ((in_maps + origins) / scales).tolist(),
         }
     return results
+
+
+def _feature_maps(
+    paths: list[str], shapes: np.ndarray, resolution: float
+) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+    """The gradients' directions around each shape, from 0 to 1; their scales and origins."""
+    scales, reach = resolution / aamjax.shape.size(shapes)[:, None, None], round(resolution)
+    origins, maps = shapes.mean(1, keepdims=True) * scales - reach, []
+    for path, scale, origin in zip(paths, scales, origins, strict=True):
+        matrix, image = np.c_[np.eye(2) * scale, -origin.T], aamjax.read_image(path).astype("f")
+        around = cv2.warpAffine(image, matrix, (2 * reach,) * 2, borderMode=cv2.BORDER_REPLICATE)
+        angles = np.arctan2(*np.gradient(around))
+        maps.append((1 + np.dstack([np.cos(angles), np.sin(angles)])) / 2)
+    return maps, scales, origins
 
 
 def fit(job: Job) -> dict[str, Any]:

@@ -32,6 +32,8 @@ from experiments.workloads import (
 _COUNTS = flags.DEFINE_list("counts", ["1", "100", "10000"], "The numbers of images to fit.")
 _POINTS = flags.DEFINE_integer("points", None, "Keep only this many landmarks.", lower_bound=3)
 
+_MOST_DETECTED = 1000
+
 Case = tuple[str, list[str | Path] | None, Callable[[], object] | None]
 """A description, a command's arguments, and the same work as a Python call."""
 
@@ -64,6 +66,7 @@ def cases(data: Path, scratch: Path, quick: bool) -> Iterator[Case]:
         yield f"train, {count} images", command, None if quick else partial(aamjax.train, *some)
 
     model = aamjax.load_model(path)
+    yield "info", ["info", path], partial(aamjax.info, model)
     yield "load_model", None, partial(aamjax.load_model, path)
     yield "save_model", None, partial(aamjax.save_model, model, scratch / "copy.aam")
     sets = {f"{n} images": chosen(test, int(n)) for n in ([2] if quick else _COUNTS.value)}
@@ -81,6 +84,24 @@ def cases(data: Path, scratch: Path, quick: bool) -> Iterator[Case]:
             scoring = partial(aamjax.evaluate, some.shapes, some.shapes)
             yield f"evaluate, {name}", ["evaluate", "--fitted", fitted, "--truth", images], scoring
             yield f"read_labelled, {name}", None, partial(aamjax.read_labelled, images)
+            yield from (
+                () if quick else _other_commands(name, images, fitted, path, len(some.images))
+            )
+
+
+def _other_commands(
+    name: str, images: Path, fitted: Path, model: Path, count: int
+) -> Iterator[Case]:
+    def case(command: str, *arguments: str | Path) -> Case:
+        return f"{command}, {name}", [command, *arguments, "--overwrite"], None
+
+    out, given = fitted.with_name("other").with_suffix, ("--images", images)
+    yield case("convert", fitted, out(".tps"), *given)
+    yield case("report", "--fitted", fitted, "--model", model, "--out", out(".html"), *given)
+    if count > 1:
+        yield case("suggest", "--count", "10", "--out", out(".csv"), *given)
+    if count <= _MOST_DETECTED:
+        yield case("detect", "--out", out(".xml"), *given)
 
 
 def _thinned(data: aamjax.Labelled) -> aamjax.Labelled:

@@ -113,7 +113,7 @@ class Batches:
 
 def _coarsened(fitter: Fitter, crop: Crop) -> tuple[Fitter, Crop]:
     """For a crop that is cut at the finest octave which the cascade reads."""
-    skipped = min(x.frame.octave for x in (*fitter.cascade, fitter.confidence))
+    skipped = min(fitter.confidence.frame.octave, *(x.frame.octave for x in fitter.cascade))
 
     def lowered[T: (Regressions, ConfidenceModel)](part: T) -> T:
         return replace(part, frame=replace(part.frame, octave=part.frame.octave - skipped))

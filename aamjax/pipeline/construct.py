@@ -134,7 +134,9 @@ def _constructed(job: Job, backbone: Backbone | str | Path | None) -> Constructi
 
 def _checked(job: Job) -> LabelCheck:
     images = [job.known.images[row] for row in job.known.rows.tolist()]
-    check = check_labels(images, job.known.shapes[: len(images)], job.point_names)
+    check = check_labels(
+        images, job.known.shapes[: len(images)], job.point_names, bool(job.channels)
+    )
     for row, fault in list(check.suspects.items())[:_NAMED]:
         name = images[row] if isinstance(images[row], str | os.PathLike) else f"image {row}"
         _log.warning("Check the label of %s: %s.", name, fault)

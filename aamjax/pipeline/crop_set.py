@@ -125,10 +125,10 @@ def held(pixels: np.ndarray, shown: Shown | None = None) -> CropSet:
     return CropSet(pixels[own := devices.own_share(len(pixels))], own, shown)
 
 
-def picture_viewer(images: Sequence[ImageSource]) -> Viewer:
-    """For pictures, or for arrays that have more channels than those do."""
+def picture_viewer(images: Sequence[ImageSource], floats: bool = False) -> Viewer:
+    """For pictures, or for arrays that are kept as ``floats`` or have more channels."""
     channels = channels_of(images[0])
-    return viewer_of(images, channels if channels > PICTURE_CHANNELS else None)
+    return viewer_of(images, channels if floats or channels > PICTURE_CHANNELS else None)
 
 
 def as_grey(crops: np.ndarray) -> np.ndarray:

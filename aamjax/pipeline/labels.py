@@ -37,11 +37,15 @@ class LabelCheck(NamedTuple):
 
 
 def check_labels(
-    images: Sequence[ImageSource], shapes: ArrayLike, point_names: Sequence[str] = ()
+    images: Sequence[ImageSource],
+    shapes: ArrayLike,
+    point_names: Sequence[str] = (),
+    floats: bool = False,
 ) -> LabelCheck:
     """Find labels with two landmarks swapped, in reverse order, or on the wrong image.
 
     That takes six labels. With three, it finds a wrong scale or axis that they all share.
+    With ``floats``, every channel of an array counts, as for a recipe that keeps them.
     """
     count = len(as_images(images))
     model, completed, _ = learn_shape_model(as_shapes(shapes, "labelled shapes", count))
@@ -52,7 +56,7 @@ def check_labels(
     if len(rows := np.flatnonzero(sides.min(1) > 1)) < _FOR_A_READING:
         return LabelCheck("", suspects, np.arange(count))
 
-    looking = Looking(mean, picture_viewer(images).cut, rows)
+    looking = Looking(mean, picture_viewer(images, floats).cut, rows)
     misreading = looking.misreading(completed[rows], sides[rows])
     strays, twins = looking.compared(completed[rows])
     if len(rows) >= _FOR_OUTLIERS and not misreading:

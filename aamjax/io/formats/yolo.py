@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
-import yaml
+lazy import yaml
 
 from aamjax.errors import InputError, Mistakes
 from aamjax.io.contents import Contents
