@@ -70,7 +70,7 @@ def ours(
 ) -> dict[str, Any]:
     """The test errors after `construct`; or without unlabelled images, after `train`.
 
-    Cross-validation changes no fit, and is left out.
+    Cross-validation is left out.
     """
     recipe = replace(common.sized(aamjax.recipes.DEFAULT), folds=0)
     options: dict[str, Any] = {"recipe": recipe, "backbone": backbone}

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 
 from aamjax import Samples
 from aamjax.regression import random_features, ridge
+from aamjax.regression.regressors import ridges
 
 
 def test_the_ridge_solution_matches_float64_over_batches():
@@ -32,3 +33,20 @@ def test_random_features_learn_what_no_linear_map_can():
         np.std(jax.vmap(f(samples, 1e-3))(new) - abs(new[:, :1])) for f in (ridge, random_features)
     )
     assert bent < 0.2 * linear
+
+
+def test_each_subsets_ridge_is_that_of_its_own_rows():
+    rng = np.random.default_rng(0)
+    x, y, subsets = rng.normal(size=(60, 8)), rng.normal(size=(60, 2)), rng.random((3, 60)) < 0.6
+    seen = []
+
+    def samples_of(rows):
+        seen.extend(rows)
+        return Samples(lambda: [(np.float32(x), np.float32(y), np.isin(range(60), rows) * 1.0)])
+
+    together = ridges(samples_of, subsets, 0.1)
+    assert sorted(seen) == list(np.flatnonzero(subsets.any(0)))
+    for found, subset in zip(together, subsets, strict=True):
+        alone = ridge(samples_of(np.flatnonzero(subset)), 0.1)
+        assert_allclose(found.weights, alone.weights, atol=1e-5)
+        assert_allclose(found.bias, alone.bias, atol=1e-5)

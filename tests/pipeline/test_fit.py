@@ -176,3 +176,12 @@ def test_no_channel_is_dropped_silently(model, new_fish, caplog):
         aamjax.fit(model, [np.dstack([grey] * 7)], box)
     aamjax.fit(model, [np.dstack([grey] * 2)], box)
     assert "2 channels is taken as transparency" in caplog.text
+
+
+def test_a_cascade_on_its_smaller_crops_ends_where_it_does_on_the_models(model, new_fish):
+    images, _, boxes = new_fish
+    assert model.cascade[0].frame.octave > 0
+    cut = aamjax.crops(model, images, aamjax.starting_shapes(model, images, boxes))
+    fitter = aamjax.make_fitter(model, use="cascade")
+    whole = cut.to_image(Batched(fit_crop, 1)(fitter, cut.pixels, cut.shapes).shape)
+    assert error(aamjax.fit(model, images, boxes, use="cascade").shapes, whole) < 0.005

@@ -82,3 +82,10 @@ def test_a_model_suggests_what_it_fits_worst_and_never_what_is_labelled(model, f
     assert sorted(chosen) == list(range(8, 16))
     with pytest.raises(aamjax.InputError, match="No image is left"):
         aamjax.suggest(labelled.images, 1, labelled.boxes, labelled=labelled)
+
+
+def test_two_float_channels_are_not_taken_for_grey_and_transparency(fish, caplog):
+    aamjax.io.images._last_channel_unused.cache_clear()
+    images = [np.dstack([aamjax.read_image(x) / 255] * 2) for x in fish.images[:6]]
+    assert not aamjax.check_labels(images, fish.shapes[:6], floats=True).misreading
+    assert "transparency" not in caplog.text

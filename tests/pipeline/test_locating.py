@@ -199,3 +199,12 @@ def test_one_picture_that_is_framed_otherwise_does_not_cancel_the_frames_pull():
     labels[0] += [0, 0.3]
     fits = labels + rng.normal(0, [0.002, 0.03], (20, 1, 2))
     assert learn_framing(labels, fits).pull.tolist() == pytest.approx([0, 0.7])
+
+
+def test_held_out_maps_have_not_learned_their_labels(fish):
+    images, truth = fish.images[:9], fish.shapes[:9]
+    shifts = np.random.default_rng(0).normal(0, 0.05, (9, 1, 2))
+    labels = truth + shifts * aamjax.shape.size(truth)[:, None, None]
+    recipe = replace(SEARCHING, folds=3, levels=(replace(SEARCHING.levels[0], blend=0.0),))
+    model = aamjax.train(images, labels, recipe=recipe)
+    assert model.about.error > 1.5 * error(aamjax.fit(model, images).shapes, labels)

@@ -76,3 +76,10 @@ def test_commands_that_fit_nothing_do_not_import_jax(tmp_path, fish, model):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True, text=True)
         assert " numpy\n" in done.stderr
         assert " jax\n" not in done.stderr
+
+
+def test_a_kept_traces_results_do_not_compile_their_readers_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(traces, "_folder", tmp_path)
+    turned = aamjax.batching.Batched(perpendicular, shared=0)(np.ones((3, 2), np.float32))
+    assert len(list(tmp_path.iterdir())) == 1
+    assert (turned.tolist(), turned.committed) == ([[-1, 1]] * 3, False)
