@@ -19,7 +19,7 @@ from aamjax.shape.procrustes import misses
 _FOLDS = 3
 _SAMPLES = 3000
 _SHARPNESS = (1.0, 0.5)
-_CLEARLY = 2.0  # In standard errors, by which the second must beat the first.
+_OWN_CREDIT = 0.975  # Of the first.
 _CASCADES_CREDIT = 0.8  # It is faster, and from boxes it gains more from unlabelled images.
 _MODES, _MOST_GAIN = 5, 1.25
 
@@ -58,8 +58,9 @@ def better_maps(
             )
             found[held] = rest.crops.map(fit_responses, (sharper,), rest.starts, held).shape
     errors = np.array([misses(found, labels) for found in fits])
-    lead = errors[1] - errors[2]
-    best = 1 + int(lead.mean() > _CLEARLY * lead.std() / len(lead) ** 0.5)
+    # One lost part can decide a mean, so the geometric mean must agree.
+    own, softer = errors[1:] + 1e-9
+    best = 1 + int(softer.mean() < own.mean() and np.exp(np.log(softer / own).mean()) < _OWN_CREDIT)
     if _CASCADES_CREDIT * errors[0].mean() <= errors[best].mean():
         return None, whole, fits[0]
     gains = _gains(population.shape_model, fits[best], labels)
