@@ -125,7 +125,7 @@ class ResponsePlan:
     views: int = 960
     found_views: int = 960
     components: int = 128
-    centres: int = 512
+    centres: int = 768
     ridge: float = 0.002
     sharpness: float = 8.0
     gains: tuple[float, ...] = ()
