@@ -40,10 +40,11 @@ class Outputs:
         learns: bool = False,
     ) -> Output:
         """Landmarks or boxes: see `Output`. If it ``learns``, it may be its own source."""
-        inputs = sum(_same(path, other) for other in self._taken)
-        own = bool(learns and source and _same(path, source) and Receipt.of(path).files)
-        again = own and inputs == 1
-        taken = [other for other in self._taken if not (again and _same(path, other))]
+        again = bool(learns and source and _same(path, source) and Receipt.of(path).files)
+        taken = [other for other in self._taken if not _same(path, other)]
+        again &= len(self._taken) - len(taken) == 1
+        if any(_same(path, other) for other in self._taken) and not again:
+            self._claim(path, "", self._taken)
         name = format_of(path, format)
         self._claim(path, FORMATS[name].suffix, taken, bool(FORMATS[name].files))
         return self._added(
@@ -63,10 +64,10 @@ class Outputs:
         mistakes.check()
 
     def _claim(self, path: Path, suffix: str, taken: list[Path], folder: bool = False) -> None:
+        if path.is_dir() and suffix and not folder:
+            raise InputError(f"{path} is a folder. Give a file's name.")
         if any(_same(path, x) or (folder and _nested(path.resolve(), x, suffix)) for x in taken):
             raise InputError(f"{path} names an input or another output. Choose a new name.")
-        if path.is_dir() and not folder:
-            raise InputError(f"{path} is a folder. Give a file's name.")
         if path.is_file() and not os.access(path, os.W_OK):
             raise InputError(f"{path} is read-only. Choose a new name.")
         for place in [path.resolve().parent, *[path] * path.is_dir()] * (not is_device(path)):
