@@ -29,7 +29,7 @@ from aamjax.warp.sampling import Pyramid, octave_for
 _MARGIN = 0.3  # Of the object's size, around the mean shape in a view.
 _SHIFT, _SCALE, _TURN, _SHEAR = 0.05, 0.07, 0.12, 0.06
 _TARGET = 0.038  # The deviation of a landmark's Gaussian, in object sizes.
-_BLOCKS = 48  # Learned from in each view: those at landmarks are the likeliest.
+_BLOCKS = 80  # Learned from in each view: those at landmarks are the likeliest.
 _BACKGROUND = 0.1
 _WHITENING = 0.1
 _BATCH = 2048

@@ -12,12 +12,11 @@ from aamjax.construction.state import Context
 from aamjax.construction.survey import Survey, model_of
 from aamjax.fitting.local_model import fit_responses
 from aamjax.regression.cascade import regress
-from aamjax.regression.responses import ResponseMaps
 from aamjax.shape.model import ShapeModel
 from aamjax.shape.procrustes import misses
 
 _FOLDS = 3
-_SAMPLES = 3000
+_SAMPLES, _VIEWS = 3000, 480
 _SHARPNESS = (1.0, 0.5)
 _OWN_CREDIT = 0.975  # Of the first.
 _CASCADES_CREDIT = 0.8  # It is faster, and from boxes it gains more from unlabelled images.
@@ -31,19 +30,20 @@ def better_maps(
     surveyed: Survey,
     rows: np.ndarray,
     boxes: bool,
-) -> tuple[ResponsePlan | None, ResponseMaps, np.ndarray]:
+) -> tuple[ResponsePlan | None, np.ndarray]:
     """The plan with its best sharpness and gains; or None, if with ``boxes`` a cascade will do.
 
-    It comes with the maps of all the labels, and the held-out fits. The population is all labelled,
-    and ``rows`` are its objects' among the survey's examples.
+    It comes with the held-out fits. The population is all labelled, and ``rows`` are its objects'
+    among the survey's examples.
     """
     population, recipe, rng = context.population, context.recipe, context.rng
     folds = population.folds(population.labelled, _FOLDS, rng)
     cascade = replace(recipe.cascade, samples=min(recipe.cascade.samples, _SAMPLES))
     fits = np.full((1 + len(_SHARPNESS), *labels.shape), np.inf)
-    subsets = [population.labelled, *(folds != fold for fold in range(_FOLDS))]
-    whole, *parts = responses_of(population, plan, labels, np.ones(len(labels)), subsets, rng)
-    for held, maps in zip(~np.array(subsets[1:]), parts, strict=True):
+    subsets = [folds != fold for fold in range(_FOLDS)]
+    smaller = replace(plan, views=min(plan.views, _VIEWS))
+    learned = responses_of(population, smaller, labels, np.ones(len(labels)), subsets, rng)
+    for held, maps in zip(~np.array(subsets), learned, strict=True):
         mean, weights = np.asarray(population.shape_model.mean), (~held).astype(np.float32)
         modes = model_of(
             np.delete(surveyed.examples, rows[held], 0), mean, surveyed.symmetry, recipe
@@ -62,10 +62,9 @@ def better_maps(
     own, softer = errors[1:] + 1e-9
     best = 1 + int(softer.mean() < own.mean() and np.exp(np.log(softer / own).mean()) < _OWN_CREDIT)
     if _CASCADES_CREDIT * errors[0].mean() <= errors[best].mean():
-        return None, whole, fits[0]
+        return None, fits[0]
     gains = _gains(population.shape_model, fits[best], labels)
-    plan = replace(plan, sharpness=plan.sharpness * _SHARPNESS[best - 1], gains=gains)
-    return plan, with_prior(whole, plan, population.shape_model), fits[best]
+    return replace(plan, sharpness=plan.sharpness * _SHARPNESS[best - 1], gains=gains), fits[best]
 
 
 def _gains(model: ShapeModel, fits: np.ndarray, labels: np.ndarray) -> tuple[float, ...]:

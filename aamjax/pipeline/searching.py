@@ -52,14 +52,11 @@ def searched(job: Job, surveyed: Survey, viewer: Viewer) -> Survey:
         return surveyed
     rows, context = known.rows[examples], context_of(population, recipe, job.seed)
     slack = plan.maps.slack * max(_ENOUGH_EXAMPLES / len(surveyed.examples), 1)
-    wanted = replace(plan.maps, slack=slack, views=plan.maps.views // 2)
+    wanted = replace(plan.maps, slack=slack)
     maps, framing = None if known.uses_boxes and not job.encoding else wanted, None
     sides = (known.boxes[:, 2:] - known.boxes[:, :2])[:, None]
-    learned = None
     if len(np.unique(population.crops.identities)) >= _FEWEST_FOR_A_TRIAL:
-        maps, learned, fits = better_maps(
-            context, wanted, labels, surveyed, examples, known.uses_boxes
-        )
+        maps, fits = better_maps(context, wanted, labels, surveyed, examples, known.uses_boxes)
         if not known.uses_boxes:
             framing = learn_framing(
                 *(to_image(transforms, x) / sides[rows] for x in (labels, fits))
@@ -74,7 +71,7 @@ def searched(job: Job, surveyed: Survey, viewer: Viewer) -> Survey:
             learn_locators(plan.locator, mean, rows, shapes[rows], regions, everyone, viewer, rng)[
                 0
             ],
-            learned or learn_responses(population, wanted, labels, np.ones(len(rows)), rng),
+            learn_responses(population, maps or wanted, labels, np.ones(len(rows)), rng),
         )
         finder, sample = _finder(job, search), some_of(free, _SAMPLE)
         first, scores = finder(sample, 0), np.full((len(sample), 4), -np.inf)

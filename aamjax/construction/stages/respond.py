@@ -1,6 +1,6 @@
 """The discriminative step by response maps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,9 +30,8 @@ class Respond:
         moves = np.linalg.norm(state.shapes - state.regressed, axis=-1).mean(1)
         splits = context.splits(state)
         each = np.array([population.weights(lowest(moves, self.keep, x)) for x, _ in splits])
-        learned = responses_of(
-            population, self.maps, shapes, each.max(0), list(each > 0), context.rng
-        )
+        plan = replace(self.maps, found_views=self.maps.found_views * len(splits))
+        learned = responses_of(population, plan, shapes, each.max(0), list(each > 0), context.rng)
         for maps, (_, update) in zip(learned, splits, strict=True):
             shapes[update], _ = population.crops.map(fit_responses, (maps,), state.shapes, update)
         context.advance(self.work(population))
@@ -41,4 +40,4 @@ class Respond:
         return context.record("discriminative", state, shapes)
 
     def work(self, population: Population) -> float:
-        return work.of_responses(self.maps, 3 * self.maps.views + 6 * len(population))
+        return work.of_responses(self.maps, 5 * self.maps.views + 6 * len(population))
