@@ -74,8 +74,8 @@ class Survey(NamedTuple):
         starts: The mean shape in each object's pose, as far as that is known.
         shapes: Its label; or else the best guess at its shape.
         guessed: As in `Population`.
-        undecided: Whether a search could not tell each object from its flips. The final models
-            do not learn from those, and so can judge them afresh.
+        undecided: Whether a search could not tell each object from its flips, or from clutter. The
+            final models do not learn from those, and so can judge them afresh.
         maps: If the labels show that response maps follow the object better than a cascade.
         framing: If they show that it helps those maps.
     """

@@ -30,6 +30,7 @@ _FEWEST_FOR_A_TRIAL = 6
 _ENOUGH_EXAMPLES = 20  # Fewer show too little of how the parts move.
 _SAMPLE = 24
 _DOUBTFUL = 0.35  # So far below a good score, an object is looked for the other ways round.
+_FEW_LOST = 0.1  # More may be images of another kind, which the final models must learn.
 
 _Finder = Callable[[np.ndarray, int], Found]
 
@@ -150,10 +151,13 @@ def _finder(job: Job, search: Search) -> _Finder:
 def _every_way(
     finder: _Finder, rows: np.ndarray, leads: dict[int, float], faced: list[int]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The objects' shapes, and whether another way came within half of its lead.
+    """The objects' shapes, and which are undecided.
 
     A way that some are known to have ``faced`` is tried for all, and needs its lead over the usual
     way. Any other is tried for the doubtful, and needs it over the best so far.
+
+    An object is undecided if another way came within half of its lead; if it is doubtful even so,
+    in a way that few face; or if it is twice as far below a good score, as clutter is.
     """
     shapes, best, _ = finder(rows, 0)
     scores, ways = np.full((len(rows), 4), -np.inf), np.zeros(len(rows), int)
@@ -169,4 +173,7 @@ def _every_way(
     if ways.any():
         _log.info("%d objects are mirrored or half-turned.", np.count_nonzero(ways))
     used, needed = np.unique(ways), np.array([leads.get(x, 0) / 2 for x in range(4)])
-    return shapes, (scores[:, used] > best[:, None] - needed[ways[:, None] ^ used]).any(1)
+    close = (scores[:, used] > best[:, None] - needed[ways[:, None] ^ used]).any(1)
+    low, good = np.quantile(best, [_FEW_LOST, 0.75])
+    bars = good - _DOUBTFUL * (1 + np.isin(ways, [0, *faced]))
+    return shapes, close | (best < np.minimum(bars, low))

@@ -8,6 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import aamjax
+from aamjax.pipeline.locating import Found
+from aamjax.pipeline.searching import _every_way
 from aamjax.regression.framing import framed, learn_framing
 from tests.helpers import SEARCHING, error
 
@@ -43,6 +45,20 @@ def test_unlabelled_and_new_objects_are_found_at_any_place_and_angle(built, aren
     assert errors.mean() < 0.025
     assert error(aamjax.fit(built.model, new.images).shapes, new.shapes) < 0.025
     assert error(aamjax.fit(replace(built.model, search=None), new.images).shapes, new.shapes) > 0.5
+
+
+def test_a_few_objects_that_score_like_clutter_or_poorly_in_a_rare_way_are_undecided():
+    def undecided(scores):
+        def finder(rows, way):
+            return Found(np.zeros((len(rows), 3, 2)), scores[rows, way], np.full(len(rows), way))
+
+        return np.flatnonzero(_every_way(finder, np.arange(40), {3: 0.2}, [])[1]).tolist()
+
+    scores = np.tile([0.0, -3, -3, -3], (40, 1))
+    scores[:4, 0], scores[2:4, 3] = [-0.5, -1, -1, -1], [0, -0.5]
+    assert undecided(scores) == [1, 3]
+    scores[4:20, 0] = -0.9  # So many are images of another kind.
+    assert undecided(scores) == [1]
 
 
 def test_a_model_of_whole_images_takes_rough_boxes_and_keeps_two_objects_apart(built, new_fish):
