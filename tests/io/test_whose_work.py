@@ -245,3 +245,11 @@ def test_a_starting_shapes_visibility_does_not_correct_its_fit(fits):
     records = [x._replace(notes=(("v0", "0"),)) for x in read_annotations(fits).records]
     aamjax.write_annotations("noted.csv", records)
     assert statuses("noted.csv") == ["ok"] * 3
+
+
+def test_a_visibility_that_a_person_adds_to_fits_hides_its_point(fits):
+    header, *rows = Path(fits).read_text().splitlines()
+    marked = [f"{row},{min(number, 1)}" for number, row in enumerate(rows)]
+    Path(fits).write_text("\n".join([header + ",v0", *marked]))
+    hidden = [np.isnan(x.points).any(1).nonzero()[0] for x in read_annotations(fits).records]
+    assert [x.tolist() for x in hidden] == [[0], [], []]

@@ -54,9 +54,7 @@ def read(table: Table, mistakes: Mistakes, y_up: bool | None = None) -> Iterator
             column = f"{axis}{name}" if name.isdecimal() else f"{name}_{axis}"
             raise InputError(f"{table.path} has no column {column}. Each point needs x and y.")
     wanted = [point[axis] for point in points.values() for axis in axes]
-    spellings = ([y for x in _LIKELIHOODS for y in (name + x, x + name)] for name in points)
-    likely = [next((x for x in column_names(each) if x in columns), "") for each in spellings]
-    likely *= "checksum" not in columns  # Beside our fits, they are notes from the starting shapes.
+    likely = [next((x for x in _likelihood_columns(name) if x in columns), "") for name in points]
     ours = {"status", "confidence"} <= set(columns)
     upward = bool(y_up) and len(axes) == 2 and not ours  # We write y downwards.
     names = () if all(name.isdecimal() for name in points) else tuple(points)
@@ -128,6 +126,8 @@ def write(file: TextIO, records: Iterable[Record], contents: Contents) -> None:
     fields |= {"checksum"} if contents.fits else set()
     layout = Layout(contents.shape, fields)
     taken = set(column_names(header(layout)))
+    if contents.fits:  # A starting shape's visibility says nothing of its fit.
+        taken.update(*(_likelihood_columns(str(point)) for point in range(contents.shape[0])))
     notes = {column_names([name])[0]: name for name in contents.notes}
     layout = layout._replace(notes=[name for key, name in notes.items() if key not in taken])
     names = [as_text(shlex.join(contents.point_names))] * ("point_names" in fields)
@@ -140,6 +140,10 @@ def write(file: TextIO, records: Iterable[Record], contents: Contents) -> None:
 
 def _error_columns(points: int) -> list[str]:
     return [f"error{number}" for number in range(points)]
+
+
+def _likelihood_columns(point: str) -> list[str]:
+    return column_names([name for x in _LIKELIHOODS for name in (point + x, x + point)])
 
 
 def _points_in(header: list[str]) -> _Points:
