@@ -54,7 +54,7 @@ def with_search(
 
     far = misses(place(mean, model.placement, seen.boxes[good]), posed) > plan.reach
     rows = np.repeat(np.arange(len(weights)), np.ceil(weights).astype(int))
-    subsets = [weights > 0, *((weights > 0) & ~(held & (not model.cascade)) for held in folds)]
+    subsets = [weights > 0, *((weights > 0) & ~held for held in folds if not model.cascade)]
     locators = learn_locators(
         plan.locator,
         mean,
@@ -68,7 +68,8 @@ def with_search(
     maps = responses_of(context.population, plan.maps, state.shapes, weights, subsets, context.rng)
     context.advance(work.of_responses(plan.maps, 2 * plan.maps.views))
     always = bool(turned or far.mean() > _FEW_FAR)
-    return [
+    models = [
         replace(model, search=Search(*parts, always, seen.framing, seen.encoder))
         for parts in zip(locators, maps, strict=True)
     ]
+    return models * (1 + len(folds)) if model.cascade else models

@@ -40,4 +40,5 @@ class Respond:
         return context.record("discriminative", state, shapes)
 
     def work(self, population: Population) -> float:
-        return work.of_responses(self.maps, 5 * self.maps.views + 6 * len(population))
+        views = self.maps.views + 2 * self.maps.found_views
+        return work.of_responses(self.maps, views + 6 * len(population))
