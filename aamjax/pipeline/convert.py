@@ -65,7 +65,7 @@ def convert(
         without_suffix(x.picture) == x.picture != "" for x in records
     ):
         _log.warning("Some images were not found, so their names have no suffix. Give --images.")
-    sized = name in ("coco", "dlib", "yolo")
+    sized = "size" in holds
     records = [
         in_format(x, geometry_if_readable(x) if sized else None, name, output.path) for x in records
     ]
@@ -87,7 +87,7 @@ def _on_images(source: Annotations, images: str | Path | None, format: str) -> l
     if not (format == "tps" and all(x.upward or x.points.shape[1] == 3 for x in records)):
         records = upright(source, images)
     stems = any(without_suffix(record.picture) == record.picture for record in records)
-    far = stems or format in ("coco", "dlib", "yolo", "deeplabcut")
+    far = stems or "size" in FORMATS[format].holds.split() or format == "deeplabcut"
     records = with_images(source._replace(records=records), images, far)[0]
     if format == "tps" and any(
         x.placed and not x.upward and x.points.shape[1] == 2 for x in records

@@ -17,7 +17,6 @@ from aamjax.pipeline.specimens import Specimens
 from aamjax.status import FITTED
 
 _CARRIED = ("id", "scale", "category", "extra", "notes")
-_SIZED = ("tps", "coco", "dlib", "yolo")
 
 
 def write_fits(
@@ -54,7 +53,8 @@ def write_fits(
             record = record._replace(
                 native=source.native if isinstance(source.native, FORMATS[name].native) else None
             )
-        geometry = geometry_of(0 if video else index) if name in _SIZED else None
+        sized = "size" in holds or name == "tps"  # It counts y from the bottom edge.
+        geometry = geometry_of(0 if video else index) if sized else None
         if name != "csv" and "box" in holds and (geometry or name != "yolo"):
             if objects.boxes is not None:
                 record = record._replace(box=tuple(objects.boxes[index].tolist()))

@@ -38,7 +38,8 @@ class Format(NamedTuple):
     Attributes:
         suffix: Of its files.
         write: Writes one file.
-        holds: The optional fields of a `Record` that it has room for, and ``depth`` for 3D.
+        holds: The optional fields of a `Record` that it has room for, ``depth`` for 3D, and
+            ``size`` if it needs its image's.
         files: It has a file for each ``shape``, or for each ``image``; or else one for all.
         as_read: A record's points as they will read back.
         native: The class of the `Record.native` that it has room for.
@@ -60,10 +61,10 @@ FORMATS = {
     "ljson": Format(".ljson", ljson.write, "depth point_names", "shape"),
     "tps": Format(".tps", tps.write, "depth id scale extra", remarks=tps.remarks),
     "dlib": Format(
-        ".xml", dlib_xml.write, "box category point_names", as_read=lambda x: x.points.round()
+        ".xml", dlib_xml.write, "box category point_names size", as_read=lambda x: x.points.round()
     ),
     "coco": Format(
-        ".json", coco.write, "box id scale category point_names notes", native=coco.Entry
+        ".json", coco.write, "box id scale category point_names notes size", native=coco.Entry
     ),
     "deeplabcut": Format(
         ".csv", deeplabcut.write, "id point_names notes", remarks=deeplabcut.remarks
@@ -71,7 +72,7 @@ FORMATS = {
     "yolo": Format(
         ".txt",
         yolo.write,
-        "box category point_names",
+        "box category point_names size",
         "image",
         yolo.as_read,
         yolo.remarks,
