@@ -3,12 +3,15 @@
 import errno
 import json
 import shutil
+import subprocess
+import sys
 import tempfile
 
 import numpy as np
 import pytest
 
 import aamjax
+from aamjax.cli import fitting
 from aamjax.io.checkpoint import Checkpoint
 from aamjax.io.journal import Journal
 from aamjax.pipeline import fit as fit_module
@@ -140,6 +143,44 @@ def test_fit_writes_as_it_goes_and_continues_after_a_torn_row(run, folder, monke
     assert "after 32 objects" in run(line.format("part")).err
     assert (folder / "part.csv").read_bytes() == (folder / "whole.csv").read_bytes()
     assert not partial.exists()
+
+
+@pytest.mark.parametrize(
+    ("rule", "continues"), [("optax.adam:0.01", True), ("aamjax.fitting.rules:regulated", False)]
+)
+def test_fit_continues_unless_its_rule_is_the_users_own(run, monkeypatch, rule, continues):
+    line = f"fit --model fish.aam --images new --rule {rule} --out {continues}.csv"
+    with monkeypatch.context() as patch:
+        interrupt_after(patch, Journal, "append", 1)
+        assert ("same command continues" in run(line, 130).err) == continues
+    assert ("after 16 objects" in run(line).err) == continues
+
+
+def test_a_track_that_continues_still_knows_that_its_object_is_alone(
+    run, folder, searching_model, monkeypatch
+):
+    aamjax.save_model(searching_model, folder / "searching.aam")
+    shutil.copytree(
+        folder / "new", folder / "alone", ignore=shutil.ignore_patterns("*.csv", "*.pts")
+    )
+    line, track, told = (
+        "fit --model searching.aam --images alone --out a.csv --track",
+        fitting.track_stream,
+        [],
+    )
+    monkeypatch.setattr(fitting, "track_stream", lambda *x, **y: told.append(y) or track(*x, **y))
+    with monkeypatch.context() as patch:
+        interrupt_after(patch, Journal, "append", 14)
+        run(line, 130)
+    assert "after 14 objects" in run(line).err
+    assert [(x["alone"], x["initial"] is None) for x in told] == [(True, True), (True, False)]
+
+
+def test_a_reader_that_has_had_enough_gets_no_traceback(folder):
+    command = [sys.executable, "-m", "aamjax", "info", folder / "fish.aam"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
 
 
 def test_fit_does_not_continue_from_other_images(run, folder, monkeypatch):
