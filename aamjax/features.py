@@ -28,6 +28,7 @@ __all__ = [
 ]
 
 Feature = Callable[[Array], Array]
+"""From a warped image to its features. Both are (channels, height, width, tiles)."""
 
 # A tenth of a grey level a pixel: below this a gradient is rounding, and must not be amplified.
 _FAINT = 0.1 / 255

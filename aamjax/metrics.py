@@ -27,6 +27,7 @@ __all__ = [
 ]
 
 THRESHOLDS = (0.02, 0.03, 0.04, 0.05)
+"""The errors at which an evaluation gives the share of fits below."""
 FAILURE = 0.05
 """A fit has failed if its error is above this."""
 

@@ -1,7 +1,10 @@
 """Write api.md from the public names' signatures and docstrings: python docs/reference.py"""
 
+import ast
 import dataclasses
+import functools
 import inspect
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -37,7 +40,10 @@ def page() -> str:
 
 def _entry(name: str, value: Any, depth: int = 3) -> Iterator[str]:
     yield f"{'#' * depth} `{name}`\n"
-    if inspect.isfunction(value) or (inspect.isclass(value) and "aamjax" in value.__module__):
+    value = inspect.unwrap(value) if hasattr(value, "cache_info") else value
+    if text := _constants().get(name.rpartition(".")[2]):
+        yield f"```text\n{text}\n```\n"
+    elif inspect.isfunction(value) or (inspect.isclass(value) and "aamjax" in value.__module__):
         text = "\n".join(filter(None, [_signature(name, value), _own_doc(value)]))
         yield f"```text\n{text}\n```\n"
     if inspect.isclass(value) and "aamjax" in value.__module__:
@@ -45,6 +51,18 @@ def _entry(name: str, value: Any, depth: int = 3) -> Iterator[str]:
             function = each.fget if isinstance(each, property) else each
             if inspect.isfunction(function) and member[0] != "_" and function.__doc__:
                 yield from _entry(f"{name}.{member}", function, depth + 1)
+
+
+@functools.cache
+def _constants() -> dict[str, str]:
+    """The docstrings that follow assignments, which Python does not keep."""
+    found = {}
+    for path in Path(aamjax.__file__).parent.rglob("*.py"):
+        for pair in itertools.pairwise(ast.parse(path.read_bytes()).body):
+            match pair:
+                case ast.Assign([ast.Name(name)]), ast.Expr(ast.Constant(str(text))):
+                    found[name] = inspect.cleandoc(text)
+    return found
 
 
 def _signature(name: str, value: Any) -> str:

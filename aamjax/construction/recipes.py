@@ -173,6 +173,7 @@ ACCURATE = _preset(
 """The default with more of everything, for up to five times the time."""
 
 PRESETS = {"default": DEFAULT, "accurate": ACCURATE}
+"""The recipes that ``preset`` names."""
 
 
 def paper(

@@ -23,6 +23,10 @@ class Variant:
 
 
 PROJECT_OUT = Variant(fixed_template=True, coupled=True, joint=False)
+"""Appearance variation is projected out of a system that is precomputed."""
 ALTERNATING = Variant(fixed_template=False, coupled=False, joint=False)
+"""Shape and appearance are updated in turn."""
 WIBERG = Variant(fixed_template=False, coupled=True, joint=False)
+"""The shape step allows for the best appearance at each shape."""
 SIMULTANEOUS = Variant(fixed_template=False, coupled=True, joint=True)
+"""Shape and appearance take one step together."""
