@@ -202,7 +202,8 @@ def _best(scores: np.ndarray, grid: _Grid) -> tuple[np.ndarray, np.ndarray, np.n
     """
     places, flat = grid.places.ravel(), scores.reshape(*scores.shape[:2], -1)
     view, place = np.unravel_index(flat.reshape(len(flat), -1).argmax(1), flat.shape[1:])
-    ratios = np.log(grid.turns / grid.turns[view, None])
+    relative = grid.turns / grid.turns[view, None]
+    ratios = np.log(relative)
     alike = (grid.mirrored == grid.mirrored[view, None]) & (abs(ratios) < 0.36)
     near = alike[..., None] & (abs(places - places[place, None]) < 1.5)[:, None]
     weights = near * np.exp(8 * (flat - flat.max((1, 2), keepdims=True)))

@@ -93,7 +93,8 @@ def match_edges(mean: np.ndarray, field: np.ndarray, tight: np.ndarray) -> Match
             places.append(np.c_[centres, np.full(len(away), size), scores.ravel() / (1 + away)])
     every = np.concatenate(places)
     x, y, size, score = every[every[:, 3].argmax()]
-    distances = np.hypot(np.hypot(every[:, 0] - x, every[:, 1] - y), 0.5 * (every[:, 2] - size))
+    across, down, growth = (every[:, :3] - [x, y, size]).T
+    distances = np.hypot(np.hypot(across, down), 0.5 * growth)
     maps = _contrast(field, size)
 
     def placed(change: np.ndarray) -> np.ndarray:

@@ -62,7 +62,8 @@ def learn_locators(
     def batch(chosen: np.ndarray, count: int) -> Batch:
         noise, like = rng.standard_normal((3, _BATCH)), rng.integers(0, len(angles), _BATCH)
         angle = angles[like] + 0.6 * _ANGLE_STEP * noise[0]
-        zoom = np.exp(noise[1] * np.where(noise[2] > 0.5, 1.5, 0.4) * SIZE_STEP)
+        deviation = np.where(noise[2] > 0.5, 1.5, 0.4)
+        zoom = np.exp(noise[1] * deviation * SIZE_STEP)
         flip = ways[like] != mirrored[chosen]
         seen = view.resolution * zoom * np.exp(1j * angle)
         along_x = turn[chosen] / np.where(flip, seen.conj(), seen)

@@ -59,7 +59,7 @@ def detect(
         found, support = kept.classifier.detectMultiScale2(pixels, 1.1, neighbours, minSize=least)
         found = np.reshape(found, (-1, 4))
         found = found[np.lexsort((*found.T, -np.ravel(support)))]
-        edges = np.stack([found[:, :2], found[:, :2] + found[:, 2:]], 1)
+        edges = found.reshape(-1, 2, 2).cumsum(1)  # From a corner and sides.
         return (edges * np.divide(size, reduced)).reshape(-1, 4).round(1)
 
     results = []

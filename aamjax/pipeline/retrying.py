@@ -34,7 +34,8 @@ def retried(
     bar = np.where(flips, np.maximum((1 + before) / 2, enough), before + (1 - before) * _BETTER)
     rows, firsts = np.unique(each, return_index=True)
     best = firsts + again.recognition.reshape(len(rows), -1).argmax(1)
-    best = best[again.recognition[best] > bar[best]]
+    enough_better = again.recognition > bar
+    best = best[enough_better[best]]
     return with_rows(fits, each[best], again, best)
 
 

@@ -72,7 +72,8 @@ def overlaid(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
     """The mean shape laid over each of (shapes, points, 2), mirrored where that fits far better."""
     turn, shift, mirrored = poses(mean, shapes)
     source = to_complex(mean)
-    return to_points(turn * np.where(mirrored[:, None], source.conj(), source) + shift)
+    facing: np.ndarray = np.where(mirrored[:, None], source.conj(), source)
+    return to_points(turn * facing + shift)
 
 
 def deviations_from(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
