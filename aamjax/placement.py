@@ -9,6 +9,8 @@ from aamjax.shape.procrustes import poses, robust_mean, size, to_points
 
 FLIPS = np.array([[1, 1], [-1, 1], [1, -1], [-1, -1]])
 """The ways that an object can face, as signs of x and y: as usual, mirrored twice, half-turned."""
+REACH = 0.25
+"""How far a local fit can go from its start, in object sizes."""
 
 
 class Placement(NamedTuple):

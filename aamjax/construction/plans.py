@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from aamjax import appearance
 from aamjax.errors import InputError
 from aamjax.features import Feature
+from aamjax.placement import REACH
 from aamjax.regression import regressors
 from aamjax.warp.frame import View
 
@@ -145,7 +146,7 @@ class SearchPlan:
 
     locator: LocatorPlan
     maps: ResponsePlan
-    reach: float = 0.25
+    reach: float = REACH
 
 
 def _check_counts(**counts: Count | None) -> None:

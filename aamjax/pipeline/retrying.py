@@ -10,13 +10,13 @@ from aamjax.numerics import with_rows
 from aamjax.pipeline.batches import Batches
 from aamjax.pipeline.objects import Fits
 from aamjax.pipeline.starts import Regions, searched_for, searches
-from aamjax.placement import flipped, other_ways, place
+from aamjax.placement import REACH, flipped, other_ways, place
 from aamjax.shape.procrustes import misses
 
 _CONVINCING = 0.9  # A face that is fitted upside down can reach 0.7.
 _LIKELY = 0.5
 _BETTER = 0.2  # The share of its doubt that any other fit must remove.
-_FAR, _MANY = 0.25, 0.2
+_MANY = 0.2
 
 
 def retried(
@@ -43,7 +43,7 @@ def _doubtful(model: Model, fits: Fits, regions: Regions, below: float) -> np.nd
     doubtful = fits.recognition < below
     if model.search and not searches(model, regions):
         starts = place(np.asarray(model.mean_shape), model.placement, regions.corners)
-        far = misses(fits.shapes, starts) > _FAR
+        far = misses(fits.shapes, starts) > REACH
         # If many have gone far, the boxes are of another kind, and others will have stuck.
         doubtful |= far | (far.mean() > _MANY)
     return np.flatnonzero(doubtful & (fits.status != "unreadable"))

@@ -29,6 +29,7 @@ _log = logging.getLogger("aamjax")
 _FEWEST_FOR_A_TRIAL = 6
 _ENOUGH_EXAMPLES = 20  # Fewer show too little of how the parts move.
 _SAMPLE = 24
+_GOOD = 0.75  # The quantile of all objects' scores that is a good one.
 _DOUBTFUL = 0.35  # So far below a good score, an object is looked for the other ways round.
 _FEW_LOST = 0.1  # More may be images of another kind, which the final models must learn.
 
@@ -163,7 +164,7 @@ def _every_way(
     scores, ways = np.full((len(rows), 4), -np.inf), np.zeros(len(rows), int)
     scores[:, 0] = best
     for way in sorted(leads, key=lambda x: x not in faced):
-        doubtful = best < np.quantile(best, 0.75) - _DOUBTFUL
+        doubtful = best < np.quantile(best, _GOOD) - _DOUBTFUL
         if len(chosen := np.flatnonzero(doubtful | (way in faced))):
             again, rival = finder(rows[chosen], way), scores[:, 0] if way in faced else best
             scores[chosen, way] = again.scores
@@ -174,6 +175,6 @@ def _every_way(
         _log.info("%d objects are mirrored or half-turned.", np.count_nonzero(ways))
     used, needed = np.unique(ways), np.array([leads.get(x, 0) / 2 for x in range(4)])
     close = (scores[:, used] > best[:, None] - needed[ways[:, None] ^ used]).any(1)
-    low, good = np.quantile(best, [_FEW_LOST, 0.75])
+    low, good = np.quantile(best, [_FEW_LOST, _GOOD])
     bars = good - _DOUBTFUL * (1 + np.isin(ways, [0, *faced]))
     return shapes, close | (best < np.minimum(bars, low))

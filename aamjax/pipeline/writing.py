@@ -34,6 +34,7 @@ def write_fits(
     absent = np.setdiff1d(np.arange(len(known)), rows).tolist()
     absent = [row for row in absent if name == "tps" and known[row].upward and rows.max() >= 0]
     video = isinstance(objects.images, Video)
+    sized = "size" in holds or name == "tps"  # It counts y from the bottom edge.
 
     @functools.cache
     def geometry_of(index: int) -> Geometry | None:
@@ -53,7 +54,6 @@ def write_fits(
             record = record._replace(
                 native=source.native if isinstance(source.native, FORMATS[name].native) else None
             )
-        sized = "size" in holds or name == "tps"  # It counts y from the bottom edge.
         geometry = geometry_of(0 if video else index) if sized else None
         if name != "csv" and "box" in holds and (geometry or name != "yolo"):
             if objects.boxes is not None:
