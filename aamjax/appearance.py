@@ -14,7 +14,7 @@ from jax import Array
 
 from aamjax.checks import assert_shape
 from aamjax.errors import InputError
-from aamjax.numerics import Tensor, contract, inner, pytree, real, stored
+from aamjax.numerics import Tensor, combination, contract, inner, pytree, real, stored
 from aamjax.samples import Samples
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def reconstruct(
 ) -> Float[Array, " features"]:
     """a = mean + A c."""
     assert_shape("parameters", parameters, len(model.basis))
-    return stored(contract(parameters, model.basis)) + model.mean
+    return stored(combination(parameters, model.basis)) + model.mean
 
 
 def orthonormalised(model: AppearanceModel) -> AppearanceModel:

@@ -113,6 +113,28 @@ def inner(left: Tensor, right: Tensor) -> Array:
     return contract(left, right, (-1, -1))
 
 
+@jax.custom_batching.custom_vmap
+def _weighted_rows(weights: Tensor, rows: Tensor) -> Array:
+    return jnp.sum(jnp.expand_dims(weights, range(1, rows.ndim)) * rows, 0)
+
+
+@_weighted_rows.def_vmap
+def _as_product(_: int, batched: list[bool], weights: Array, rows: Array) -> tuple[Array, bool]:
+    return jax.vmap(contract, [0 if x else None for x in batched])(weights, rows), True
+
+
+@jax.custom_jvp  # A custom batching rule cannot be transposed.
+def combination(weights: Tensor, rows: Tensor) -> Array:
+    """`contract` for a vector and long rows.
+
+    A batch is a matrix product. Alone it is a sum, since XLA's product would walk down the columns.
+    """
+    return _weighted_rows(weights, rows)
+
+
+combination.defjvp(lambda primals, tangents: jax.jvp(contract, primals, tangents))
+
+
 def gram(parts: Sequence[Array]) -> Tensor:
     """X'X for these rows of X, outside `jit`.
 

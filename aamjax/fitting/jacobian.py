@@ -5,7 +5,7 @@ from jax import Array
 
 from aamjax.fitting.hessian import shape_hessian
 from aamjax.fitting.problem import Gradients, Problem, descent_images, structure_tensor
-from aamjax.numerics import Tensor, channel_sum, contract, inner, one_by_one, stack, stored
+from aamjax.numerics import Tensor, channel_sum, combination, inner, one_by_one, stack, stored
 from aamjax.warp.warping import gradients
 
 
@@ -39,7 +39,7 @@ class Jacobian:
 
     def times(self, direction: Array) -> Array:
         """J d."""
-        moves = (stored(contract(x, self._warp)) for x in direction.reshape(-1, len(self._warp)))
+        moves = (stored(combination(x, self._warp)) for x in direction.reshape(-1, len(self._warp)))
         pairs = zip(self.gradients, moves, strict=True)
         return channel_sum([(dx * x + dy * y).ravel() for (dx, dy), (x, y) in pairs])
 

@@ -17,7 +17,7 @@ from aamjax.fitting.jacobian import Jacobian
 from aamjax.fitting.problem import RIDGE, Problem
 from aamjax.fitting.robust import cell_weights
 from aamjax.fitting.rules import solve_positive
-from aamjax.numerics import contract, inner, stored
+from aamjax.numerics import combination, contract, inner, stored
 from aamjax.shape.model import SIMILARITY, Parameters, compose, synthesise
 from aamjax.warp.sampling import Pyramid
 from aamjax.warp.warping import warped_features, where_visible
@@ -132,7 +132,7 @@ class AppearanceSystem:
             return inner(direction, inner(direction, tables.projected_hessian)) + prior
         change = self.jacobian.times(direction[: self._count])
         if self._joint:
-            change -= stored(contract(direction[self._count :], self._basis))
+            change -= stored(combination(direction[self._count :], self._basis))
         if self._eliminates():
             absorbed = stored(inner(self._basis, stored(self._weighted(change))))
             prior -= jnp.sum(absorbed**2 / (1 + tables.appearance_precision))
@@ -188,7 +188,7 @@ class AppearanceSystem:
         if table is None or not tabulated:
             return stored(inner(stored(self._weighted(self.jacobian.images())), self._basis))
         coefficients = self.estimate.appearance * (not self._variant.fixed_template)
-        mixed = stored(contract(jnp.concatenate([jnp.ones(1), coefficients]), table))
+        mixed = stored(combination(jnp.concatenate([jnp.ones(1), coefficients]), table))
         return mixed.reshape(self._count, len(self._basis))
 
     def _reduced_hessian(self, block: Array, coupling: Array | None = None) -> Array:
