@@ -16,13 +16,16 @@ from aamjax.model import Search
 from aamjax.numerics import concatenated
 from aamjax.pipeline.encoding import Encoding
 from aamjax.placement import FLIPS, Crop, to_crop, to_image
-from aamjax.regression.locator import Locator, candidates, extent_of, hypotheses
+from aamjax.regression.locator import Locator, candidates, extent_of, hypotheses, spectra_of
 from aamjax.runtime.devices import replicated
 from aamjax.samples import padded_batches
 from aamjax.shape.procrustes import misses
 from aamjax.warp.sampling import build_pyramid
 
-_candidates = Batched(candidates, shared=1)
+_spectra = jax.jit(spectra_of, static_argnums=1)
+_candidates = Batched(
+    lambda locator, spectra, view, reach: candidates(locator, view, reach, spectra), shared=2
+)
 _judged = Batched(
     lambda maps, crop, tokens, start: fit_responses(
         maps, build_pyramid(crop, None, tokens), start, 1
@@ -67,14 +70,14 @@ def find(
         encoding: In place of the search's own encoder.
     """
     mean, maps = np.asarray(search.maps.mean), replicated(replace(search.maps, octave=0))
-    crop, locator = Crop.around(mean, maps.view.resolution, 1), replicated(search.locator)
+    crop, tiles = Crop.around(mean, maps.view.resolution, 1), _Tiles(search.locator, sizes)
     if search.encoder and not encoding:
         encoding = Encoding(search.encoder)
 
     def one(row: int) -> Found:
         image, rivals = images[row], []
         for way, weight in ways.items():
-            scores, shapes = _candidates_in(locator, image, regions[row], sizes, FLIPS[way])
+            scores, shapes = tiles.candidates(image, regions[row], FLIPS[way])
             rivals.append(hypotheses(scores * weight, shapes, _HYPOTHESES))
         scores, starts = concatenated(rivals)
         scores = scores * _inside(starts, regions[row])
@@ -112,26 +115,35 @@ def _inside(shapes: np.ndarray, region: np.ndarray) -> np.ndarray:
     return np.prod(overlap.clip(0) / (high - low), 1)
 
 
-def _candidates_in(
-    locator: Locator, image: ImageSource, region: np.ndarray, sizes: np.ndarray, flip: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """At each size the region is cut into tiles of one side, so that one program serves all."""
-    (low, high), extent = region.reshape(2, 2), extent_of(locator)
-    needed = extent + locator.resolution / sizes.min() * 0.75
-    side = int(32 * np.ceil(max(min(needed, _LARGEST_TILE), extent + 48) / 32))
-    steps, middles, reaches = [], [], []
-    for step in sizes * np.hypot(*high - low) / locator.resolution:
-        counts = np.maximum(np.ceil((high - low) / step / (side - extent)), 1).astype(int)
-        for place in itertools.product(*map(range, counts)):
-            steps.append(step * flip)
-            middles.append(low + (high - low) * np.add(place, 0.5) / counts)
-            reaches.append((high - low) / counts / step / 2 + 2)
-    origins = np.array(middles) - np.array(steps) * (side - 1) / 2
-    transforms = np.concatenate([np.array(steps)[..., None] * np.eye(2), origins[..., None]], 2)
-    tile = Crop(side, side, locator.resolution, 1)
-    views, _ = cut_crops(tile, [image] * len(steps), transforms, quiet=True)
-    batches = padded_batches(np.arange(len(views)), _TILES)
-    found = [_candidates(locator, views[rows], np.array(reaches, "f")[rows]) for rows, _ in batches]
-    scores, shapes = map(np.asarray, concatenated(found, len(views)))
-    placed = to_image(transforms, shapes.reshape(len(views), -1, 2))
-    return scores.ravel(), placed.reshape(-1, *shapes.shape[2:])
+class _Tiles:
+    """At each size a region is cut into tiles of one side, so that one program serves all."""
+
+    def __init__(self, locator: Locator, sizes: np.ndarray) -> None:
+        self._locator, self._sizes, extent = replicated(locator), sizes, extent_of(locator)
+        needed = extent + locator.resolution / sizes.min() * 0.75
+        side = int(32 * np.ceil(max(min(needed, _LARGEST_TILE), extent + 48) / 32))
+        self._tile, self._stride = Crop(side, side, locator.resolution, 1), side - extent
+        self._spectra = _spectra(self._locator, side)
+
+    def candidates(
+        self, image: ImageSource, region: np.ndarray, flip: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Every tile's scores, and their shapes in the image."""
+        (low, high), tile = region.reshape(2, 2), self._tile
+        steps, middles, reaches = [], [], []
+        for step in self._sizes * np.hypot(*high - low) / tile.resolution:
+            counts = np.maximum(np.ceil((high - low) / step / self._stride), 1).astype(int)
+            for place in itertools.product(*map(range, counts)):
+                steps.append(step * flip)
+                middles.append(low + (high - low) * np.add(place, 0.5) / counts)
+                reaches.append((high - low) / counts / step / 2 + 2)
+        origins = np.array(middles) - np.array(steps) * (tile.width - 1) / 2
+        transforms = np.concatenate([np.array(steps)[..., None] * np.eye(2), origins[..., None]], 2)
+        views, _ = cut_crops(tile, [image] * len(steps), transforms, quiet=True)
+        found = [
+            _candidates(self._locator, self._spectra, views[rows], np.array(reaches, "f")[rows])
+            for rows, _ in padded_batches(np.arange(len(views)), _TILES)
+        ]
+        scores, shapes = map(np.asarray, concatenated(found, len(views)))
+        placed = to_image(transforms, shapes.reshape(len(views), -1, 2))
+        return scores.ravel(), placed.reshape(-1, *shapes.shape[2:])

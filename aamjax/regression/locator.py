@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from aamjax.checks import assert_shape
 from aamjax.features import Feature
-from aamjax.numerics import Tensor, function, pytree, real, static
+from aamjax.numerics import Tensor, function, pytree, real, static, stored
 from aamjax.shape.procrustes import size
 
 if TYPE_CHECKING:
@@ -86,35 +86,41 @@ def sizes_for(locator: Locator, saw_boxes: bool, boxes: bool) -> np.ndarray:
     return np.geomspace(low, high, round(np.log(high / low) / SIZE_STEP) + 1)
 
 
+def spectra_of(locator: Locator, side: int) -> Array:
+    """The filters' conjugate Fourier transforms. They are so large that those pay."""
+    padded = -(-len(grid_of(locator.feature, side)[1]) // 8) * 8
+    return jnp.fft.rfft2(real(locator.filters), (padded, padded)).conj()
+
+
 def candidates(
-    locator: Locator, view: UInt8[Tensor, "1 side side"], reach: Float[Tensor, "2"]
+    locator: Locator,
+    view: UInt8[Tensor, "1 side side"],
+    reach: Float[Tensor, "2"],
+    spectra: Tensor | None = None,
 ) -> tuple[Float[Array, " best"], Float[Array, "best points 2"]]:
     """The highest scores in a view, and their shapes in its pixels.
 
     A score is near 1 on the object, and near 0 elsewhere. Only windows whose middles lie within
-    ``reach`` of the view's, along x and y, are considered.
+    ``reach`` of the view's, along x and y, are considered. Many views can share the ``spectra``.
     """
     assert_shape("view", view, 1, side := view.shape[-1], side)
-    filters, cells = real(jnp.asarray(locator.filters)), cells_of(locator.feature, view)
-    scores = _correlated(cells, filters) + locator.biases[:, None, None]
-    places = grid_of(locator.feature, side)[1]
-    y, x = (jnp.asarray(places[: 1 - n or None] + places[n - 1 :]) / 2 for n in filters.shape[2:])
-    inside = (abs(y)[:, None] <= reach[1]) & (abs(x) <= reach[0])
-    scores -= 1e-6 * (abs(y)[:, None] + abs(x))  # In a blank view, the middle wins.
-    best, index = lax.top_k(
-        jnp.where(inside, scores, _NOWHERE).ravel(), min(_CANDIDATES, scores.size)
+    spectra = spectra_of(locator, side) if spectra is None else spectra
+    places, padded = grid_of(locator.feature, side)[1], (spectra.shape[2],) * 2
+    y, x = (
+        jnp.asarray(places[: 1 - n or None] + places[n - 1 :]) / 2
+        for n in locator.filters.shape[2:]
     )
+    products = jnp.fft.rfft2(cells_of(locator.feature, view), padded) * spectra
+    responses = jnp.fft.irfft2(products.sum(1), padded)[:, : len(y), : len(x)]
+    inside = (abs(y)[:, None] <= reach[1]) & (abs(x) <= reach[0])
+    central = -1e-6 * (abs(y)[:, None] + abs(x))  # In a blank view, the middle wins.
+    scores = (
+        responses + locator.biases[:, None, None] + stored(jnp.where(inside, central, _NOWHERE))
+    )
+    best, index = lax.top_k(stored(scores).ravel(), min(_CANDIDATES, scores.size))
     template, row, column = jnp.unravel_index(index, scores.shape)
     middles = jnp.stack([x[column], y[row]], -1) + (side - 1) / 2
     return best, jnp.asarray(locator.shapes)[template] + middles[:, None]
-
-
-def _correlated(cells: Array, filters: Array) -> Array:
-    """Each filter's response at every window. They are so large that Fourier transforms pay."""
-    rows, columns = np.subtract(cells.shape[1:], filters.shape[2:]) + 1
-    padded = (-(-cells.shape[1] // 8) * 8,) * 2
-    products = jnp.fft.rfft2(cells, padded) * jnp.fft.rfft2(filters, padded).conj()
-    return jnp.fft.irfft2(products.sum(1), padded)[:, :rows, :columns]
 
 
 def hypotheses(scores: np.ndarray, shapes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
