@@ -1,7 +1,7 @@
 """The discriminative model: regressors, cascades of them, templates and response maps."""
 
 from aamjax.regression.cascade import Regressions, regress
-from aamjax.regression.locator import Locator, candidates
+from aamjax.regression.locator import Locator, candidates, spectra_of
 from aamjax.regression.regressors import Linear, RandomFeatures, random_features, ridge
 from aamjax.regression.responses import ResponseMaps, respond
 
@@ -16,4 +16,5 @@ __all__ = [
     "regress",
     "respond",
     "ridge",
+    "spectra_of",
 ]

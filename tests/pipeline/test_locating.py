@@ -11,6 +11,7 @@ import aamjax
 from aamjax.pipeline.locating import Found
 from aamjax.pipeline.searching import _every_way
 from aamjax.regression.framing import framed, learn_framing
+from aamjax.regression.locator import cells_of
 from tests.helpers import SEARCHING, error
 
 
@@ -224,3 +225,13 @@ def test_held_out_maps_have_not_learned_their_labels(fish):
     recipe = replace(SEARCHING, folds=3, levels=(replace(SEARCHING.levels[0], blend=0.0),))
     model = aamjax.train(images, labels, recipe=recipe)
     assert model.about.error > 1.5 * error(aamjax.fit(model, images).shapes, labels)
+
+
+def test_a_locators_best_score_is_its_filters_best_window(searching_model, fish):
+    locator = searching_model.search.locator
+    view = cv2.resize(aamjax.read_image(fish.images[0]), (96, 96))[None]
+    scores, _ = aamjax.regression.candidates(locator, view, np.full(2, 96.0))
+    cells = np.asarray(cells_of(locator.feature, view))
+    windows = np.lib.stride_tricks.sliding_window_view(cells, locator.filters.shape[2:], (1, 2))
+    direct = np.einsum("cyxij,tcij->yxt", windows, locator.filters) + locator.biases
+    assert scores[0] == pytest.approx(direct.max(), abs=1e-3)
