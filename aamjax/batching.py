@@ -1,17 +1,17 @@
 """Running a function of one image over many: fixed-size batches, compiled once, in threads."""
 
-import collections
 import contextlib
 import re
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sized
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
 from jax.sharding import PartitionSpec
 
-from aamjax.runtime.devices import AXIS, mesh, replicated, sharded, workers
+from aamjax.runtime.devices import AXIS, mesh, replicated, sharded
+from aamjax.runtime.limits import workers
 from aamjax.runtime.traces import traced, uncommitted
 from aamjax.samples import padded_batches
 
@@ -110,7 +110,6 @@ def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator
     if isinstance(items, Sized) and len(items) == 1:
         yield from map(function, items)
         return
-    pending: collections.deque[Future[R]] = collections.deque()
     double = jax.enable_x64.value
 
     def call(item: T) -> R:
@@ -118,9 +117,4 @@ def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator
             return function(item)
 
     with ThreadPoolExecutor(workers()) as pool:
-        for item in items:
-            pending.append(pool.submit(call, item))
-            if len(pending) > workers():
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from pool.map(call, items, buffersize=workers())

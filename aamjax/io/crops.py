@@ -16,7 +16,7 @@ from aamjax.errors import InputError
 from aamjax.io.files import disk_space_for
 from aamjax.io.images import Decoded, ImageSource, UnreadableImage, decode, decode_floats
 from aamjax.placement import Crop, is_flat
-from aamjax.runtime.devices import workers
+from aamjax.runtime.limits import workers
 
 _log = logging.getLogger("aamjax")
 _SMALL = 10**6  # An array of fewer values is cut sooner than it is handed to another thread.

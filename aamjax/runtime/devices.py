@@ -14,7 +14,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from aamjax.errors import ClusterError, InputError
-from aamjax.runtime.limits import cores, free_memory
+from aamjax.runtime.limits import free_memory, workers
 
 AXIS = "images"
 
@@ -116,12 +116,6 @@ def resident(array: np.ndarray) -> Any:
     """An array that is read often: on the GPU if it has room, and otherwise where it is."""
     room = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0) / 4
     return jax.device_put(array) if array.nbytes < room else np.asarray(array)
-
-
-@functools.cache
-def workers() -> int:
-    """How many batches are under way at once: one for each core, and a spare one."""
-    return min(cores(), 16) + 1
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """The cores and memory that this process may use, within a container's or a Slurm job's limits."""
 
 import contextlib
+import functools
 import math
 import os
 from collections.abc import Iterator
@@ -18,6 +19,12 @@ def cores() -> int:
         quota = _read(group, "cpu.max") or _read(group, "cpu.cfs_quota_us", "cpu.cfs_period_us")
         counts += [math.ceil(quota[0] / quota[1])] if len(quota) == 2 else []
     return min(counts)
+
+
+@functools.cache
+def workers() -> int:
+    """How many batches are under way at once: one for each core, and a spare one."""
+    return min(cores(), 16) + 1
 
 
 def free_memory() -> int:

@@ -11,6 +11,7 @@ from aamjax.runtime import traces
 from aamjax.runtime.cache import prune
 from aamjax.shape.model import perpendicular
 from experiments.workloads import chosen, write_folder
+from tests.pipeline.test_detect import portrait
 
 PROGRAM = """
 import jax
@@ -71,7 +72,13 @@ def test_a_kept_trace_is_used_unless_it_is_damaged_or_of_other_code(tmp_path, mo
 def test_commands_that_fit_nothing_do_not_import_jax(tmp_path, fish, model):
     write_folder(tmp_path / "fish", chosen(fish, 2))
     aamjax.save_model(model, tmp_path / "m.aam")
-    for line in ("convert fish a.csv", "evaluate --fitted a.csv --truth fish", "info m.aam"):
+    portrait().save(tmp_path / "face.png")
+    for line in (
+        "convert fish a.csv",
+        "evaluate --fitted a.csv --truth fish",
+        "info m.aam",
+        "detect --images .",
+    ):
         command = [sys.executable, "-X", "importtime", "-m", "aamjax", *line.split()]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True, text=True)
         assert " numpy\n" in done.stderr
