@@ -3,15 +3,14 @@
 import contextlib
 import re
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sized
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
 from jax.sharding import PartitionSpec
 
 from aamjax.runtime.devices import AXIS, mesh, replicated, sharded
-from aamjax.runtime.limits import workers
+from aamjax.runtime.threads import in_threads
 from aamjax.runtime.traces import traced, uncommitted
 from aamjax.samples import padded_batches
 
@@ -99,22 +98,3 @@ class Batched[R]:
                 kept = program is not self._program
                 self._programs[key] = uncommitted(compiled) if kept else compiled, turn
             return self._programs[key]
-
-
-def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """``map``, in order, in a few threads. Few results are held at once.
-
-    XLA spreads one small batch over the cores poorly. Batches side by side fill them, and let
-    decoding overlap the computation.
-    """
-    if isinstance(items, Sized) and len(items) == 1:
-        yield from map(function, items)
-        return
-    double = jax.enable_x64.value
-
-    def call(item: T) -> R:
-        with jax.enable_x64(double):  # A thread does not inherit it.
-            return function(item)
-
-    with ThreadPoolExecutor(workers()) as pool:
-        yield from pool.map(call, items, buffersize=workers())

@@ -1,6 +1,7 @@
 import threading
 
 import chex
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -20,6 +21,11 @@ def test_threads_share_one_compilation_and_keep_their_order():
     double = Batched(chex.assert_max_traces(lambda x: 2 * x, n=1), shared=0)
     results = in_threads(lambda i: double(np.full(2, i, np.float32))[0], range(40))
     assert [int(x) for x in results] == list(range(0, 80, 2))
+
+
+def test_threads_have_their_callers_precision():
+    with jax.enable_x64():
+        assert {x.dtype.name for x in in_threads(jnp.zeros, [1, 2])} == {"float64"}
 
 
 def test_batched_lapack_calls_in_threads_do_not_deadlock():

@@ -3,7 +3,6 @@
 import logging
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,8 @@ import numpy as np
 from aamjax.errors import InputError
 from aamjax.io.files import opened
 from aamjax.io.images import ImageSource, UnreadableImage, as_images, image_size, read_image
-from aamjax.runtime.limits import workers
 from aamjax.runtime.progress import progress_bar
+from aamjax.runtime.threads import in_threads
 
 _log = logging.getLogger("aamjax")
 _FACES = "frontalface_alt2"
@@ -64,11 +63,8 @@ def detect(
         return (edges * np.divide(size, reduced)).reshape(-1, 4).round(1)
 
     results = []
-    with (
-        progress_bar("Detecting", len(images), progress) as bar,
-        ThreadPoolExecutor(workers()) as pool,  # `batching` would import JAX.
-    ):
-        for boxes in pool.map(boxes_in, images, buffersize=workers()):
+    with progress_bar("Detecting", len(images), progress) as bar:
+        for boxes in in_threads(boxes_in, images):
             results.append(boxes)
             bar.update()
     return results

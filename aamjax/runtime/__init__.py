@@ -1,4 +1,4 @@
-"""Devices, clusters, limits, the compilation cache and progress bars."""
+"""Devices, clusters, limits, threads, the compilation cache and progress bars."""
 
 from aamjax.runtime.limits import cores
 lazy from aamjax.runtime.cache import use_compilation_cache
