@@ -80,13 +80,13 @@ from .pipeline.demo import demo as demo
 from .pipeline.detect import detect as detect
 from .pipeline.fit import fit as fit
 from .pipeline.fit import fit_stream as fit_stream
+from .pipeline.fits import Fits as Fits
 from .pipeline.inspection import appearances as appearances
 from .pipeline.inspection import crops as crops
 from .pipeline.inspection import parameters as parameters
 from .pipeline.labels import check_labels as check_labels
 from .pipeline.names import feature_named as feature_named
 from .pipeline.names import rule_named as rule_named
-from .pipeline.objects import Fits as Fits
 from .pipeline.report import report as report
 from .pipeline.starts import starting_shapes as starting_shapes
 from .pipeline.suggest import suggest as suggest

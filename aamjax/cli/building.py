@@ -17,16 +17,16 @@ from aamjax.io.annotations import Annotations
 from aamjax.io.datasets import labelled_from, read_examples
 from aamjax.io.facts import info, info_lines
 from aamjax.io.files import is_device
+from aamjax.io.fit_records import write_fits
 from aamjax.io.landmarks import Reading, labels_among, usable
 from aamjax.io.objects import Objects
 from aamjax.io.outputs import Outputs, check_folder, not_boxes
 from aamjax.io.replacing import Output
 from aamjax.io.schemes import in_order
+from aamjax.io.specimens import Specimens, specimens_of
 from aamjax.io.suffixes import START_PICTURE
 from aamjax.pipeline.names import feature_named
-from aamjax.pipeline.specimens import Specimens, specimens_of
 from aamjax.pipeline.supervision import checked_placement
-from aamjax.pipeline.writing import write_fits
 from aamjax.runtime.devices import leads
 
 _log = logging.getLogger("aamjax")

@@ -15,6 +15,7 @@ from aamjax.errors import InputError, Mistakes
 from aamjax.io.coordinates import stacked
 from aamjax.io.files import atomic_write
 from aamjax.io.fingerprint import fingerprint
+from aamjax.io.fit_records import write_fits
 from aamjax.io.journal import Journal
 from aamjax.io.landmarks import Reading
 from aamjax.io.objects import Objects, Pictures
@@ -22,12 +23,11 @@ from aamjax.io.outputs import Outputs, not_boxes
 from aamjax.io.records import Record
 from aamjax.io.replacing import Output
 from aamjax.io.schemes import in_order
+from aamjax.io.specimens import Specimens, specimens_of
 from aamjax.numerics import concatenated
-from aamjax.pipeline.objects import Fits
-from aamjax.pipeline.specimens import Specimens, specimens_of
+from aamjax.pipeline.fits import Fits
 from aamjax.pipeline.starts import checked_starts
 from aamjax.pipeline.track import FOUND, track_stream
-from aamjax.pipeline.writing import write_fits
 from aamjax.runtime.devices import from_leader, leads
 
 _log = logging.getLogger("aamjax")

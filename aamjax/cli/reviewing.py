@@ -20,8 +20,8 @@ from aamjax.io.outputs import Outputs
 from aamjax.io.pairing import pair
 from aamjax.io.records import Record
 from aamjax.io.schemes import in_order, of_one_scheme
+from aamjax.io.specimens import differ
 from aamjax.pipeline.names import feature_named
-from aamjax.pipeline.specimens import differ
 from aamjax.status import FAILED, FITTED
 lazy from aamjax.cli.shared import start_computing
 

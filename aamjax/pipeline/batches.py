@@ -19,7 +19,7 @@ from aamjax.io.images import ImageSource
 from aamjax.model import ConfidenceModel, Model
 from aamjax.numerics import concatenated
 from aamjax.pipeline.encoding import Encoding
-from aamjax.pipeline.objects import Fits, judged
+from aamjax.pipeline.fits import Fits, judged
 from aamjax.pipeline.starts import Regions, starts_in
 from aamjax.placement import (
     Crop,

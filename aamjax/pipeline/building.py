@@ -26,9 +26,9 @@ from aamjax.model import About, Model, Verdict
 from aamjax.numerics import by_rows
 from aamjax.pipeline.crop_set import CropSet, as_grey
 from aamjax.pipeline.encoding import Encoding
+from aamjax.pipeline.fits import Fits, judged
 from aamjax.pipeline.judging import Run, judged_model, rated_as_found
 from aamjax.pipeline.labels import LabelCheck
-from aamjax.pipeline.objects import Fits, judged
 from aamjax.placement import Crop, to_crop, to_image, windows_of
 from aamjax.regression.framing import framed
 from aamjax.runtime.devices import from_leader, joined, own_share

@@ -27,8 +27,8 @@ from aamjax.pipeline.building import Construction, Job, build
 from aamjax.pipeline.crop_set import viewer_of
 from aamjax.pipeline.encoding import encoding_for
 from aamjax.pipeline.fit import fit
+from aamjax.pipeline.fits import Fits
 from aamjax.pipeline.labels import LabelCheck, check_labels
-from aamjax.pipeline.objects import Fits
 from aamjax.pipeline.retrying import retried
 from aamjax.pipeline.searching import searched
 from aamjax.pipeline.starts import Regions

@@ -14,7 +14,7 @@ from aamjax.io.video import Video
 from aamjax.model import Model
 from aamjax.numerics import concatenated
 from aamjax.pipeline.batches import Batches, fitter_for
-from aamjax.pipeline.objects import Fits
+from aamjax.pipeline.fits import Fits
 from aamjax.pipeline.retrying import retried
 from aamjax.pipeline.starts import checked_starts, regions_of
 from aamjax.runtime.devices import batch_size, from_leader, shared_out

@@ -19,8 +19,8 @@ from aamjax.metrics import point_errors
 from aamjax.model import Calibration, Model
 from aamjax.numerics import by_rows, concatenated
 from aamjax.pipeline.fit import fit
+from aamjax.pipeline.fits import Fits
 from aamjax.pipeline.labels import LabelCheck
-from aamjax.pipeline.objects import Fits
 from aamjax.runtime.devices import owners
 from aamjax.shape.procrustes import size
 from aamjax.warp.frame import Patches

@@ -15,7 +15,7 @@ from aamjax.construction.label_looks import Looking
 from aamjax.construction.label_order import disorders
 from aamjax.io.images import ImageSource, as_images
 from aamjax.pipeline.crop_set import picture_viewer
-from aamjax.pipeline.objects import whole_image_boxes
+from aamjax.pipeline.fits import whole_image_boxes
 from aamjax.shape.learning import learn_shape_model
 
 _FOR_A_READING, _FOR_OUTLIERS = 3, 6

@@ -23,8 +23,8 @@ from aamjax.io.names import shared_depth
 from aamjax.io.video import Video
 from aamjax.metrics import evaluate, failure_rate
 from aamjax.model import Model
+from aamjax.pipeline.fits import Fits
 from aamjax.pipeline.labels import check_labels
-from aamjax.pipeline.objects import Fits
 from aamjax.pipeline.thumbnails import thumbnail
 from aamjax.plots import panels
 from aamjax.runtime.progress import progress_bar

@@ -8,7 +8,7 @@ from aamjax.io.images import ImageSource
 from aamjax.model import Model
 from aamjax.numerics import with_rows
 from aamjax.pipeline.batches import Batches
-from aamjax.pipeline.objects import Fits
+from aamjax.pipeline.fits import Fits
 from aamjax.pipeline.starts import Regions, searched_for, searches
 from aamjax.placement import REACH, flipped, other_ways, place
 from aamjax.shape.procrustes import misses

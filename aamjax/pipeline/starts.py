@@ -10,8 +10,8 @@ from aamjax.checks import as_boxes, as_shapes, same_points
 from aamjax.errors import InputError
 from aamjax.io.images import ImageSource
 from aamjax.model import Model
+from aamjax.pipeline.fits import whole_image_boxes
 from aamjax.pipeline.locating import Found, find
-from aamjax.pipeline.objects import whole_image_boxes
 from aamjax.placement import place
 from aamjax.regression.locator import sizes_for
 from aamjax.shape.procrustes import overlaid

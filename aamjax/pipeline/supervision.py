@@ -14,7 +14,7 @@ from aamjax.errors import InputError, Mistakes
 from aamjax.io.datasets import Labelled
 from aamjax.io.images import ImageSource, as_images
 from aamjax.io.pairing import pair_with_boxes
-from aamjax.pipeline.objects import whole_image_boxes
+from aamjax.pipeline.fits import whole_image_boxes
 from aamjax.placement import Placement
 from aamjax.runtime.devices import joined, own_share
 from aamjax.shape.projection import project_shapes

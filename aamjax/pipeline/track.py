@@ -11,7 +11,7 @@ from aamjax.io.images import ImageSource, as_images
 from aamjax.model import Model
 from aamjax.numerics import concatenated
 from aamjax.pipeline.batches import Batches, fitter_for
-from aamjax.pipeline.objects import Fits
+from aamjax.pipeline.fits import Fits
 from aamjax.pipeline.starts import regions_of, searched_for, starting_shapes
 from aamjax.runtime.progress import progress_bar
 from aamjax.shape.procrustes import size

@@ -12,8 +12,8 @@ from aamjax.io.images import Geometry, image_geometry
 from aamjax.io.objects import Objects
 from aamjax.io.records import Record
 from aamjax.io.replacing import Output
+from aamjax.io.specimens import Specimens
 from aamjax.io.video import Video
-from aamjax.pipeline.specimens import Specimens
 from aamjax.status import FITTED
 
 _CARRIED = ("id", "scale", "category", "extra", "notes")
