@@ -11,7 +11,7 @@ from absl import flags
 from matplotlib.figure import Figure
 
 import aamjax
-from experiments import common, data
+from experiments import common, data, subsets
 from experiments.changes import CHANGES, changed, shortened
 from experiments.tables import write_table
 
@@ -20,7 +20,7 @@ _IMAGES = flags.DEFINE_integer("images", 500, "Training images, and test images.
 
 def experiment(out: Path) -> dict[str, Any]:
     sets, runs, quick = data.load(), common.Runs(out), common.QUICK.value
-    train, test = (data.some(each, _IMAGES.value) for each in (sets.train, sets.test))
+    train, test = (subsets.some(each, _IMAGES.value) for each in (sets.train, sets.test))
 
     def errors(recipe: aamjax.Recipe, seed: int) -> list[float]:
         model, fits, _, _ = data.constructed(train, sets.prior, recipe=recipe, seed=seed)
@@ -41,7 +41,7 @@ def experiment(out: Path) -> dict[str, Any]:
     write_table(out / "ablation.md", rows)
 
     figure = Figure((7, 1.2 + 0.28 * len(rows)), layout="constrained")
-    axes = figure.add_subplot(xlabel="Mean error; bars span the seeds")
+    axes = figure.add_subplot(xlabel="Mean error; a bar is as long as the seeds' range")
     for name in ("train", "test"):
         means, ranges = ([row[key] for row in rows] for key in (name, f"{name} range"))
         axes.errorbar(

@@ -54,7 +54,7 @@ def measured(sets: data.Data, regime: str, recipe: aamjax.Recipe, seed: int) -> 
         train, test = partly_mirrored(train), partly_mirrored(test)
     start, result = time.perf_counter(), {}
     if regime in ("all", "prior"):
-        model = aamjax.train(*(data.joined(prior, train) if regime == "all" else prior), **options)
+        model = aamjax.train(*(sets.labels if regime == "all" else prior), **options)
     else:
         if regime in ("labelled", "flipped"):
             built = aamjax.construct(train.images, boxes=train.boxes, labelled=prior, **options)

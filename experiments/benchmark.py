@@ -20,19 +20,12 @@ from matplotlib.figure import Figure
 
 import aamjax
 from experiments import common
+from experiments.calling_peers import PEERS, run_peer
 from experiments.own_tasks import VARIANTS
 from experiments.peers.timing import interval
+from experiments.subsets import chosen, joined, read_splits, splits, write_folder
 from experiments.tables import write_table
-from experiments.workloads import (
-    AAMJAX,
-    PEERS,
-    chosen,
-    run_peer,
-    run_process,
-    splits,
-    timing_cells,
-    write_folder,
-)
+from experiments.workloads import AAMJAX, run_process, timing_cells
 
 TASKS = ("iterations", "fit", "cascade", "train", "construct", "startup", "device")
 
@@ -49,15 +42,8 @@ class Benchmark:
     def __init__(self, data: Path, scratch: Path) -> None:
         self._data, self._scratch = data, scratch
         self._repeats = 1 if common.QUICK.value else _REPEATS.value
-        prior, train, self._test = (
-            aamjax.read_labelled(data / x) for x in ("prior", "train", "test")
-        )
-        self._unlabelled = train
-        self._labels = aamjax.Labelled(
-            [*train.images, *prior.images],
-            np.concatenate([train.shapes, prior.shapes]),
-            np.concatenate([train.boxes, prior.boxes]),  # type: ignore[list-item]
-        )
+        prior, train, self._test = read_splits(data)
+        self._unlabelled, self._labels = train, joined(train, prior)
         write_folder(scratch / "labels", self._labels)
         self._warm = {"JAX_COMPILATION_CACHE_DIR": str(scratch / "cache")}
 

@@ -117,6 +117,7 @@ CHANGES: dict[str, Change] = {
     "outline_level": _passes(_RESCUE, _OUTLINE, _PATCHES),
     "fine_level": _fine_level,
     "spread": _passes(Spread(), _RESCUE, _OUTLINE, _PATCHES, _EDGES),
+    "the_rest_of_the_default": lambda _: recipes.DEFAULT,
 }
 """In order. Those up to ``cascade_on_patches`` can also be applied to the paper's recipe alone."""
 

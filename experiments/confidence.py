@@ -19,10 +19,10 @@ from scipy.stats import spearmanr
 import aamjax
 from aamjax import Labelled
 from experiments import common
-from experiments.data import rows_of
+from experiments.subsets import read_splits, rows_of, splits
 from experiments.tables import Remark, write_table
-from experiments.workloads import BACKBONE, splits
 
+_BACKBONE = flags.DEFINE_string("backbone", None, "Construct with this backbone.")
 _SETS = flags.DEFINE_list(
     "sets", "snails,mice,lips,spines,runners,faces,lungs,skulls,wings,imm", "Folders in --data."
 )
@@ -35,7 +35,7 @@ _PRIOR, _MOST_FOR_TUNING = 20, 300
 def parts_of(folder: Path) -> list[Labelled]:
     """Prior, train and test. An unsplit folder gives its first 20, and the rest in halves."""
     if (folder / "prior").is_dir():
-        return [aamjax.read_labelled(folder / x) for x in ("prior", "train", "test")]
+        return read_splits(folder)
     every = aamjax.read_labelled(folder)
     rows = np.arange(len(every.images))
     return [rows_of(every, x) for x in (rows[:_PRIOR], *np.array_split(rows[_PRIOR:], 2))]
@@ -47,7 +47,7 @@ def fitted(regime: str, prior: Labelled, train: Labelled, test: Labelled) -> dic
     if regime == "shapes":
         given = {"shapes": prior.shapes, "shape_boxes": prior.boxes}
     given |= {"recipe": common.sized(aamjax.recipes.DEFAULT), "seed": common.SEED.value}
-    given["backbone"] = BACKBONE.value
+    given["backbone"] = _BACKBONE.value
     with warnings.catch_warnings(action="ignore", category=aamjax.FailedRun):
         built = aamjax.construct(train.images, boxes=train.boxes, **given)
     fits, sizes = aamjax.fit(built.model, test.images, test.boxes), aamjax.shape.size(test.shapes)
@@ -66,15 +66,15 @@ def fitted(regime: str, prior: Labelled, train: Labelled, test: Labelled) -> dic
 def honesty(found: dict[str, Any]) -> dict[str, Any]:
     """A row of the table."""
     misses, sure = np.array(found["misses"], float), np.round(found["confidence"], 4)
-    errors = np.nanmean(misses, 1)
+    errors, inside = np.nanmean(misses, 1), misses < 2 * np.array(found["expected"], float)
     return {
         "verdict": Remark("worked" if found["worked"] else "failed"),
         "error": errors.mean(),
         "cross-validated": found["validated"] or np.nan,
         "confidence": sure.mean(),
-        "within 0.05": np.mean(errors < 0.05),
+        "within 0.05": 1 - aamjax.metrics.failure_rate(errors),
         "rank correlation": -spearmanr(sure, errors)[0] if np.ptp(sure) else 0.0,
-        "within the radius": np.mean(misses < 2 * np.array(found["expected"], float)),
+        "within the radius": np.mean(inside[~np.isnan(misses)]),
     }
 
 
@@ -130,7 +130,7 @@ def experiment(out: Path) -> dict[str, Any]:
                 test, train = (rows_of(train, x) for x in np.split(order, [len(order) // 3]))
             for regime in _REGIMES.value:
                 arguments = (regime, prior, train, test)
-                key = _TUNE.value, BACKBONE.value
+                key = _TUNE.value, _BACKBONE.value
                 found[name, regime] = runs.once(f"{name}-{regime}", key, fitted, *arguments)
     rows = [{"set": name, "from": regime} | honesty(x) for (name, regime), x in found.items()]
     write_table(out / "confidence.md", rows)

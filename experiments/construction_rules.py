@@ -16,7 +16,7 @@ from absl import flags
 from matplotlib.figure import Figure
 
 import aamjax
-from experiments import common, data
+from experiments import common, data, subsets
 from experiments.tables import write_table
 
 _RULES = flags.DEFINE_list(
@@ -70,7 +70,7 @@ def followed(train: aamjax.Labelled, prior: aamjax.Labelled, name: str) -> dict[
 
 def experiment(out: Path) -> dict[str, Any]:
     sets, runs = data.load(), common.Runs(out)
-    train = data.some(sets.train, _IMAGES.value)
+    train = subsets.some(sets.train, _IMAGES.value)
     curves = {
         name: runs.once(
             "rule", (recipe_with(name), _IMAGES.value), followed, train, sets.prior, name

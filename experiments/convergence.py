@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 
 import aamjax
 from aamjax import Labelled, metrics, plots
-from experiments import common, data
+from experiments import common, data, subsets
 from experiments.tables import write_table
 
 _RECIPE = flags.DEFINE_enum("recipe", "paper", ["default", "accurate", "paper"], "To follow.")
@@ -61,7 +61,7 @@ def experiment(out: Path) -> dict[str, Any]:
     sets, paper = data.load(), aamjax.recipes.paper(_ITERATIONS.value)
     recipe = common.sized(replace(aamjax.recipes.PRESETS.get(_RECIPE.value, paper), folds=0))
     run = common.Runs(out).once("construction", recipe, followed, sets, recipe)
-    half = data.rows_of(sets.train, np.array(run.pop("rows")))
+    half = subsets.rows_of(sets.train, np.array(run.pop("rows")))
     stages = {name: np.array(shapes) for name, shapes in run.pop("stages").items()}
     errors = {name: metrics.point_errors(shapes, half.shapes) for name, shapes in stages.items()}
     rows = [common.summary(name, values) for name, values in errors.items()]

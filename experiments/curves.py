@@ -33,7 +33,7 @@ def fitted(sets: data.Data, recipe: aamjax.Recipe, automatic: bool) -> dict[str,
     if automatic:
         model = data.constructed(sets.train, sets.prior, **options).model
     else:
-        model = aamjax.train(*data.joined(sets.prior, sets.train), **options)
+        model = aamjax.train(*sets.labels, **options)
     images, _, boxes = sets.test
     return {name: aamjax.fit(model, images, boxes, use=use).shapes for name, use in _USES.items()}  # type: ignore[arg-type]
 

@@ -11,6 +11,7 @@ from absl import flags
 import aamjax
 from aamjax import Labelled
 from experiments import common
+from experiments.subsets import joined, rows_of
 
 _BOXES = flags.DEFINE_bool("boxes", True, "Use the data's boxes. Otherwise, whole images.")
 _EXAMPLES = flags.DEFINE_integer("examples", 50, "Example shapes, if the data has no prior folder.")
@@ -29,6 +30,16 @@ class Data(NamedTuple):
     def test(self) -> Labelled:
         """All test sets together."""
         return joined(*self.tests.values())
+
+    @property
+    def labels(self) -> Labelled:
+        """The prior and the training images, for a model that learns from their labels too."""
+        if self.train is self.tests.get("unlabelled"):
+            raise aamjax.InputError(
+                "There is no test folder, so the training images are scored, and their labels "
+                "cannot be learned from. Add one, or use no more labels than --examples."
+            )
+        return joined(self.prior, self.train)
 
 
 def load(generated: Sequence[int] = (40, 400, 150)) -> Data:
@@ -69,27 +80,6 @@ def load(generated: Sequence[int] = (40, 400, 150)) -> Data:
     }
     train = rows_of(every, train_rows)
     return Data(rows_of(every, prior_rows), train, tests or {"unlabelled": train})
-
-
-def rows_of(data: Labelled, rows: np.ndarray) -> Labelled:
-    """Some of the objects."""
-    boxes = None if data.boxes is None else data.boxes[rows]
-    return Labelled([data.images[row] for row in rows.tolist()], data.shapes[rows], boxes)
-
-
-def some(data: Labelled, count: int, seed: int = 0) -> Labelled:
-    """Up to so many of the objects, drawn at random. A smaller draw lies within a larger one."""
-    return rows_of(data, np.sort(np.random.default_rng(seed).permutation(len(data.shapes))[:count]))
-
-
-def joined(*parts: Labelled) -> Labelled:
-    """Several sets as one."""
-    boxes = [part.boxes for part in parts if part.boxes is not None]
-    return Labelled(
-        [image for part in parts for image in part.images],
-        np.concatenate([part.shapes for part in parts]),
-        np.concatenate(boxes) if len(boxes) == len(parts) else None,
-    )
 
 
 def constructed(train: Labelled, prior: Labelled, **options: object) -> aamjax.Construction:

@@ -21,9 +21,10 @@ from matplotlib.figure import Figure
 
 import aamjax
 from aamjax import Labelled
-from experiments import common, data
+from experiments import common, data, subsets
+from experiments.subsets import chosen, write_folder
 from experiments.tables import Remark, write_table
-from experiments.workloads import AAMJAX, ROOT, chosen, write_folder
+from experiments.workloads import AAMJAX, ROOT
 
 _CONSTRUCT = flags.DEFINE_list("construct", "1500,15000", "Numbers of images to construct from.")
 _FIT = flags.DEFINE_list("fit", "10000,100000", "Numbers of images to fit.")
@@ -96,7 +97,7 @@ def fitting(count: int) -> dict[str, Any]:
         first, images, model, out = (Path(name, x) for x in ("first", "images", "m.aam", "f.csv"))
         write_folder(first, fish)
         recipe = common.sized(replace(aamjax.recipes.DEFAULT, folds=0))
-        aamjax.save_model(aamjax.train(*data.some(fish, 200), recipe=recipe), model)
+        aamjax.save_model(aamjax.train(*subsets.some(fish, 200), recipe=recipe), model)
         some, names = chosen(aamjax.read_labelled(first), count), []
         for row, source in enumerate(some.images):
             names.append(f"{row // 1000}/{row}.jpg")

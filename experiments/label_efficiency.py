@@ -17,10 +17,11 @@ from PIL import Image
 
 import aamjax
 from aamjax import Labelled
-from experiments import common, data
+from experiments import common, data, subsets
+from experiments.calling_peers import PEERS, run_peer
 from experiments.tables import write_table
-from experiments.workloads import BACKBONE, PEERS, run_peer
 
+_BACKBONE = flags.DEFINE_string("backbone", None, "Construct with this backbone too.")
 _COUNTS = flags.DEFINE_list("counts", "0,10,25,50,200,all", "Numbers of labelled images.")
 _SCORED = flags.DEFINE_integer("scored", 150, "Test images, since menpofit is slow.", lower_bound=1)
 _PRESETS = flags.DEFINE_list("presets", "default", "aamjax's presets.")
@@ -37,7 +38,7 @@ def ours(
     options: dict[str, Any] = {"recipe": common.sized(aamjax.recipes.PRESETS[preset])}
     options |= {"seed": common.SEED.value, "backbone": backbone}
     if not len(labelled.images):
-        model = data.constructed(sets.train, sets.prior, **options).model
+        model = data.constructed(rest, sets.prior, **options).model
     elif not len(rest.images):
         model = aamjax.train(*labelled, **options)
     else:
@@ -63,7 +64,7 @@ def theirs(task: str, labelled: Labelled, test: Labelled) -> np.ndarray:
 
 def experiment(out: Path) -> dict[str, Any]:
     sets, runs = data.load(), common.Runs(out)
-    test, pool = sets.test, data.joined(sets.prior, sets.train)
+    test, pool = sets.test, subsets.joined(sets.prior, sets.train)
     shuffle = np.random.default_rng(0).permutation
     first = len(sets.prior.images)
     order = np.r_[shuffle(first), first + shuffle(len(sets.train.images))]
@@ -72,7 +73,7 @@ def experiment(out: Path) -> dict[str, Any]:
     counts = sorted({len(order) if x == "all" else min(int(x), len(order)) for x in asked})
 
     choices: dict[str, tuple[str, str | None]] = {x: (x, None) for x in _PRESETS.value}
-    choices |= {"backbone": ("default", BACKBONE.value)} if BACKBONE.value else {}
+    choices |= {"backbone": ("default", _BACKBONE.value)} if _BACKBONE.value else {}
 
     def error(shapes: np.ndarray) -> float:
         pair = [int(x) for x in _NORMALISE.value or ()] or None
@@ -80,8 +81,8 @@ def experiment(out: Path) -> dict[str, Any]:
 
     rows = []
     for count in counts:
-        labelled = data.rows_of(pool, order[:count])
-        rest = data.rows_of(pool, np.sort(order[max(count, first) :][: _UNLABELLED.value]))
+        labelled = subsets.rows_of(sets.labels if count > first else pool, order[:count])
+        rest = subsets.rows_of(pool, np.sort(order[max(count, first) :][: _UNLABELLED.value]))
         row: dict[str, Any] = {"labelled": count}
         for name, choice in choices.items():
             key = (count, choice, _UNLABELLED.value)
@@ -89,7 +90,7 @@ def experiment(out: Path) -> dict[str, Any]:
             row[f"aamjax, {name}"] = error(shapes[scored])
         for peer, task in _TASKS.items() if count and PEERS.value else ():
             fitted = np.arange(len(test.images)) if count == len(order) else scored
-            some = data.rows_of(test, fitted)
+            some = subsets.rows_of(test, fitted)
             shapes = np.array(runs.once(peer, (count, fitted), theirs, task, labelled, some))
             row[peer] = error(shapes[np.isin(fitted, scored)])
             names = [str(n if isinstance(x, np.ndarray) else x) for n, x in enumerate(some.images)]

@@ -23,11 +23,12 @@ from matplotlib.ticker import LogLocator
 import aamjax
 from aamjax import Labelled
 from experiments import common
-from experiments.data import some
+from experiments.calling_peers import PEERS, run_peer
 from experiments.peers.timing import one_by_one
+from experiments.subsets import read_splits, some, splits
 from experiments.tables import Remark, write_table
-from experiments.workloads import BACKBONE, PEERS, run_peer, splits
 
+_BACKBONE = flags.DEFINE_string("backbone", None, "Construct with this backbone too.")
 _SETS = flags.DEFINE_list("sets", "snails,mice,lips,spines,runners", "Folders in --data.")
 _SIDES = flags.DEFINE_list("sides", "160,256", "The sizes that the network's images are tried at.")
 _STEPS = flags.DEFINE_integer("steps", 600, "The network's training steps.", lower_bound=10)
@@ -37,8 +38,6 @@ flags.register_validator(_TOOLS, {"train", "construct"}.issuperset, "Give train 
 _TURNED = flags.DEFINE_bool(
     "turned", False, "Turn and move each image on a canvas of twice its size."
 )
-
-_PARTS = ("prior", "train", "test")
 
 
 def turned(objects: Labelled, rng: np.random.Generator) -> Labelled:
@@ -114,7 +113,7 @@ def network(prior: Labelled, train: Labelled, test: Labelled, side: int) -> dict
 
 def measured(name: str, folder: Path, count: int, runs: common.Runs) -> dict[str, Any]:
     """A row of the table."""
-    prior, train, test = (aamjax.read_labelled(folder / x)._replace(boxes=None) for x in _PARTS)
+    prior, train, test = (x._replace(boxes=None) for x in read_splits(folder))
     if _TURNED.value:
         rng = np.random.default_rng(common.SEED.value)
         prior, train, test = (turned(x, rng) for x in (prior, train, test))
@@ -127,8 +126,8 @@ def measured(name: str, folder: Path, count: int, runs: common.Runs) -> dict[str
     for tool in _TOOLS.value:
         if tool == "construct" or count > 1:
             found[tool] = once(tool, ours, train if tool == "construct" else None)
-    if BACKBONE.value:
-        found["backbone"] = once("backbone", ours, train, BACKBONE.value)
+    if _BACKBONE.value:
+        found["backbone"] = once("backbone", ours, train, _BACKBONE.value)
     row: dict[str, Any] = {"set": name, "labels": len(prior.images)}
     if PEERS.value and not _TURNED.value:
         tried = [once("resnet", network, train, int(side)) for side in _SIDES.value]

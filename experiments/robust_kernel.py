@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
 
 import aamjax
-from experiments import common, data
+from experiments import common, data, subsets
 from experiments.tables import write_table
 
 _OUTLIER = flags.DEFINE_string("outlier", None, "The unrelated picture. By default, a texture.")
@@ -26,7 +26,7 @@ _COUNT, _SHOWN = 50, 4
 
 def experiment(out: Path) -> dict[str, Any]:
     sets, rng = data.load((50, 2, 2)), np.random.default_rng(common.SEED.value)
-    objects = data.joined(sets.prior, sets.train)
+    objects = subsets.joined(sets.prior, sets.train)
     copies = min(_COUNT, len(objects.images)) // 5
     clean = 4 * copies
     fur = np.sum([s * gaussian_filter(rng.standard_normal((200, 200)), s) for s in (1.5, 4, 12)], 0)

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 import aamjax
 from aamjax import Labelled
-from experiments import common, data
+from experiments import common, data, subsets
 from experiments.changes import shortened
 from experiments.tables import write_table
 
@@ -37,7 +37,7 @@ Inputs = tuple[Labelled, Labelled, int]
 
 def experiment(out: Path) -> dict[str, Any]:
     sets, runs, seed = data.load(), common.Runs(out), common.SEED.value
-    train, test = (data.some(each, _IMAGES.value) for each in (sets.train, sets.test))
+    train, test = (subsets.some(each, _IMAGES.value) for each in (sets.train, sets.test))
     recipe = replace(getattr(aamjax.recipes, _RECIPE.value.upper()), folds=0)
     recipe = common.sized(shortened(recipe) if _SHORT.value else recipe)
     count = len(train.images)
@@ -55,15 +55,15 @@ def experiment(out: Path) -> dict[str, Any]:
     def padded(share: float) -> Inputs:
         """More boxes, on the background, until they make up this share."""
         rows = np.resize(np.arange(count), round(count * share / (1 - share)))
-        extra = data.rows_of(train, rows)
+        extra = subsets.rows_of(train, rows)
         empty = extra._replace(
             boxes=data.background(extra, np.random.default_rng(seed)).reshape(-1, 4)
         )
-        return data.joined(train, empty), sets.prior, count
+        return subsets.joined(train, empty), sets.prior, count
 
     inputs: dict[str, Callable[[Any], Inputs]] = {
-        "images": lambda n: (data.some(train, n), sets.prior, min(n, count)),
-        "examples": lambda n: (train, data.some(sets.prior, n), count),
+        "images": lambda n: (subsets.some(train, n), sets.prior, min(n, count)),
+        "examples": lambda n: (train, subsets.some(sets.prior, n), count),
         "box_noise": noisy,
         "empty_share": padded,
     }

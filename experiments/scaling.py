@@ -18,16 +18,9 @@ from PIL import Image
 
 import aamjax
 from experiments import common
+from experiments.subsets import chosen, read_splits, splits, write_folder
 from experiments.tables import write_table
-from experiments.workloads import (
-    AAMJAX,
-    chosen,
-    run_process,
-    splits,
-    timed,
-    timing_cells,
-    write_folder,
-)
+from experiments.workloads import AAMJAX, run_process, timed, timing_cells
 
 _COUNTS = flags.DEFINE_list("counts", ["1", "100", "10000"], "The numbers of images to fit.")
 _POINTS = flags.DEFINE_integer("points", None, "Keep only this many landmarks.", lower_bound=3)
@@ -40,9 +33,7 @@ Case = tuple[str, list[str | Path] | None, Callable[[], object] | None]
 
 def cases(data: Path, scratch: Path, quick: bool) -> Iterator[Case]:
     """Each case may use the files that earlier ones wrote."""
-    prior, train, test = (
-        _thinned(aamjax.read_labelled(data / x)) for x in ("prior", "train", "test")
-    )
+    prior, train, test = map(_thinned, read_splits(data))
     path, fitted = scratch / "model.aam", scratch / "fitted.csv"
 
     def folder(name: str, labelled: aamjax.Labelled) -> Path:

@@ -15,7 +15,7 @@ from absl import flags
 from matplotlib.figure import Figure
 
 import aamjax
-from experiments import common, data
+from experiments import common, data, subsets
 from experiments.changes import CHANGES, changed
 from experiments.tables import write_table
 
@@ -32,7 +32,7 @@ def experiment(out: Path) -> dict[str, Any]:
 
     def errors(recipe: aamjax.Recipe, count: int) -> list[float]:
         """Before and after, on the paper's first half; with folds, on all images."""
-        train = data.some(sets.train, count)
+        train = subsets.some(sets.train, count)
         seen: list[tuple[str, np.ndarray]] = []
 
         def observe(kind: str, shapes: np.ndarray) -> None:

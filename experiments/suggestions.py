@@ -17,9 +17,8 @@ from absl import flags
 import aamjax
 from aamjax import Labelled
 from experiments import common
-from experiments.data import rows_of
+from experiments.subsets import joined, read_splits, rows_of, splits
 from experiments.tables import write_table
-from experiments.workloads import splits
 
 _SETS = flags.DEFINE_list("sets", "snails,mice,lips,spines,runners", "Folders in --data.")
 _COUNT = flags.DEFINE_integer("count", 10, "The labels of each of the two steps.", lower_bound=2)
@@ -53,10 +52,8 @@ def experiment(out: Path) -> dict[str, Any]:
         top = splits(common.DATA.value, Path(scratch), counts, 3 * common.SEED.value)
         sets = {x: top / x for x in _SETS.value} if common.DATA.value else {"fish": top}
         for name, folder in sets.items():
-            prior, train, test = (
-                aamjax.read_labelled(folder / x) for x in ("prior", "train", "test")
-            )
-            pool = Labelled([*prior.images, *train.images], np.r_[prior.shapes, train.shapes])
+            prior, train, test = read_splits(folder)
+            pool = joined(prior, train)._replace(boxes=None)
             found = runs.once(name, (_COUNT.value, _TUNE.value), errors, pool, test)
             rows.append({"set": name, **found, "ratio": found["suggested"] / found["random"]})
     rows.append({"set": "mean", "ratio": np.mean([row["ratio"] for row in rows])})

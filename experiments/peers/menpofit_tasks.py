@@ -1,6 +1,5 @@
 """menpofit's AAMs: whole fits, and single iterations of each algorithm."""
 
-import time
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -50,10 +49,10 @@ def holistic(job: Mapping[str, Any]) -> dict[str, Any]:
         lambda index: fitter.fit_from_shape(images[index], starts[index], max_iters=[20, 20]),
         sample,
     )
-    start = time.perf_counter()
-    found = [fit("train", index) for index in range(int(job["unlabelled"]))]
+    unlabelled = int(job["unlabelled"])
+    each, found = on_all_cores(partial(fit, "train"), unlabelled, 1)
     return {
-        "train_once": {"seconds": interval([time.perf_counter() - start]), "shapes": found},
+        "train_once": {"seconds": [x * unlabelled for x in each], "shapes": found},
         "seconds": seconds,
         "shapes": shapes,
         "latency_seconds": interval(latency),

@@ -13,7 +13,7 @@ from aamjax.features import intensity
 from aamjax.pipeline.compare import timing_of
 from experiments.changes import CHANGES, changed
 from experiments.poster.trials import Sizes, Study
-from experiments.workloads import chosen, write_folder
+from experiments.subsets import chosen, write_folder
 from tests.helpers import error
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
@@ -175,7 +175,7 @@ def test_the_changes_lead_from_the_papers_recipe_to_the_default():
         steps = [step for step in recipe.steps if not isinstance(step, aamjax.Anchor | aamjax.Snap)]
         return replace(recipe, stages=tuple(steps), either_way=False, folds=0, name="", search=None)
 
-    final = changed(aamjax.recipes.PAPER, list(CHANGES))
+    final = changed(aamjax.recipes.PAPER, list(CHANGES)[:-1])
     assert unlabelled(final) == unlabelled(aamjax.recipes.DEFAULT)
     assert (
         len({changed(aamjax.recipes.PAPER, list(CHANGES)[:n]) for n in range(99)})
