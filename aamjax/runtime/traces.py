@@ -88,7 +88,10 @@ def _described(value: Any) -> Any:
         return repr(value)
     if value is jax.tree_util.Partial:
         return "Partial"
-    value = inspect.unwrap(getattr(value, "fun", value))  # A Partial keeps its function in a shim.
+    value = getattr(value, "fun", value)  # A Partial keeps its function in a shim.
+    if inspect.isfunction(value) and not Path(value.__code__.co_filename).is_relative_to(_PACKAGE):
+        raise _Foreign  # A wrapper may have taken the name and module of one of ours.
+    value = inspect.unwrap(value)
     if not str(getattr(value, "__module__", "")).startswith("aamjax."):
         raise _Foreign
     if isinstance(value, type):

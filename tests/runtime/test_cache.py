@@ -1,3 +1,4 @@
+import functools
 import os
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from aamjax.features import intensity, soft_gradients
 from aamjax.runtime import traces
 from aamjax.runtime.cache import prune
 from aamjax.shape.model import perpendicular
-from experiments.workloads import chosen, write_folder
+from experiments.subsets import chosen, write_folder
 from tests.pipeline.test_detect import portrait
 
 PROGRAM = """
@@ -67,6 +68,8 @@ def test_a_kept_trace_is_used_unless_it_is_damaged_or_of_other_code(tmp_path, mo
     for identity in (perpendicular, Whole(20, lambda x: x), Whole(20, lambda x: x)):
         result(identity)
     assert len(calls) == 3
+    result(functools.wraps(perpendicular)(lambda x: x))
+    assert len(calls) == 4
 
 
 def test_commands_that_fit_nothing_do_not_import_jax(tmp_path, fish, model):

@@ -16,7 +16,7 @@ import aamjax
 from aamjax.pipeline.crop_set import CropSet
 from aamjax.runtime import devices
 from aamjax.warp.sampling import sample
-from experiments.workloads import chosen, write_folder
+from experiments.subsets import chosen, write_folder
 from tests.helpers import SMALL, error
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
