@@ -76,8 +76,13 @@ def _usual_direction(directions: np.ndarray) -> complex:
 
 
 def _first_guess(shapes: np.ndarray) -> np.ndarray:
-    """The fullest example, with its gaps filled from the others."""
-    guess = shapes[np.isnan(shapes).sum(1).argmin()].copy()
+    """The most typical of the fullest examples, with its gaps filled from the others."""
+    missing = np.isnan(shapes).sum(1)
+    fullest = shapes[missing == missing.min()]
+    units = np.nan_to_num(fullest - np.nanmean(fullest, 1, keepdims=True))
+    units /= np.linalg.norm(units, axis=1, keepdims=True)
+    likeness = ((units.conj() @ (units.T @ units.conj())) * units).sum(1).real
+    guess = fullest[likeness.argmax()].copy()
     for shape in shapes:
         gaps = np.isnan(guess)
         if gaps.any() and (~np.isnan(shape + guess)).sum() >= 2:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import aamjax
 from aamjax.shape.learning import learn_shape_model
 from aamjax.shape.model import basis, decompose, synthesise
 from aamjax.shape.procrustes import robust_mean, size
@@ -56,3 +57,10 @@ def test_one_example_still_gives_a_deformable_model(fish):
 def test_the_robust_mean_resists_outliers():
     values = np.concatenate([np.linspace(-1, 1, 40), [500, 900]])
     assert abs(robust_mean(values)) < 0.15
+
+
+@pytest.mark.parametrize("name", ["lips", "runners", "spines"])
+def test_a_mirrored_first_example_does_not_turn_others_with_it(shared_data, name):
+    shapes = aamjax.read_landmarks(shared_data / name / "prior").shapes
+    shapes[0] *= [-1, 1]
+    assert np.flatnonzero(learn_shape_model(shapes).reflected).tolist() == [0]
