@@ -10,7 +10,7 @@ from aamjax import shape
 from aamjax.checks import as_shapes
 from aamjax.errors import InputError
 from aamjax.shape.procrustes import poses, size, to_complex
-from aamjax.status import FAILED
+from aamjax.status import FAILED, FAILURE
 
 __all__ = [
     "FAILURE",
@@ -28,8 +28,6 @@ __all__ = [
 
 THRESHOLDS = (0.02, 0.03, 0.04, 0.05)
 """The errors at which an evaluation gives the share of fits below."""
-FAILURE = 0.05
-"""A fit has failed if its error is above this."""
 
 
 class Evaluation(NamedTuple):
@@ -83,7 +81,10 @@ def point_errors(
         scale = np.linalg.norm(first - second, axis=-1)
     present = ~np.isnan(truth).any(-1)
     if points is not None:
-        present &= np.isin(np.arange(truth.shape[-2]), points)
+        every = np.arange(truth.shape[-2])
+        if np.asarray(points).dtype == bool or not np.isin(points, every).all():
+            raise InputError(f"The points to score must be numbers from 0 to {every[-1]}.")
+        present &= np.isin(every, points)
     distances = np.where(present, np.linalg.norm(fitted - truth, axis=-1), 0)
     divisor = present.sum(-1) * scale
     return distances.sum(-1) / np.where(divisor > 0, divisor, np.nan)
@@ -107,8 +108,9 @@ def failure_rate(errors: ArrayLike, limit: float = FAILURE) -> float:
 
 def procrustes_variance(shapes: np.ndarray) -> float:
     """The mean squared distance of shapes from their mean, aligned and of unit centroid size."""
+    model, shapes, _ = shape.learn_shape_model(shapes)
     aligned = to_complex(shapes) - to_complex(shapes).mean(1, keepdims=True)
-    turn, _, mirrored = poses(np.asarray(shape.learn_shape_model(shapes).model.mean), shapes)
+    turn, _, mirrored = poses(np.asarray(model.mean), shapes)
     aligned = aligned / (turn / abs(turn)) / np.linalg.norm(aligned, axis=1, keepdims=True)
     return float(np.where(mirrored[:, None], aligned.conj(), aligned).var(0, ddof=1).sum())
 
@@ -147,7 +149,7 @@ def consensus(labellings: np.ndarray) -> Consensus:
     """
     means = np.nanmean(labellings, 1)
     deviations = labellings - means[:, None]
-    freedom = ((~np.isnan(deviations[..., 0])).sum(1) - 1).sum(0)
+    freedom = np.maximum((~np.isnan(deviations[..., 0])).sum(1) - 1, 0).sum(0)
     if (freedom < 2).any():
         raise InputError("A covariance needs repeated labellings of every point. Add more.")
     scatter = np.einsum("irpa,irpb->pab", *[np.nan_to_num(deviations)] * 2)

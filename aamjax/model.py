@@ -167,6 +167,7 @@ class Model:
         placement: Where the starting shape sits in a box.
         uses_boxes: False if the model was built with each whole image as its box.
         turn_below: A fit with less recognition than this is tried again, mirrored and half-turned.
+            At 0 nothing is tried again, even upright. Over 1, a flip also needs less evidence.
         symmetric: The object is its own mirror image, so that no fit is mirrored.
         about: How it was built. Fitting does not read it.
         search: Without one, ``placement`` alone gives a start, and only in what it has seen: boxes,
@@ -184,6 +185,11 @@ class Model:
     symmetric: bool = static(default=False)
     about: About = static(default=About())
     search: Search | None = None
+
+    @property
+    def always_flips(self) -> bool:
+        """Whether every fit is tried each way round. A model with a search is never built so."""
+        return self.turn_below > 1
 
 
 def instance(

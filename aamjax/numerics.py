@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, dataclass_transform
 
@@ -172,7 +173,8 @@ def one_by_one[T](function: Callable[..., T]) -> Callable[..., T]:
     sequential.defjvp(lambda primals, tangents: jax.jvp(function, primals, tangents))
 
     @functools.wraps(function)
-    def call(*arguments: Any) -> T:
+    def call(*given: Any, **named: Any) -> T:
+        arguments = inspect.signature(function).bind(*given, **named).args
         return (sequential if jax.default_backend() == "cpu" else function)(*arguments)
 
     return call

@@ -45,3 +45,8 @@ def padded_batches(indices: np.ndarray, size: int) -> Iterator[tuple[np.ndarray,
     for start in range(0, len(indices), size):
         batch = indices[start : start + size]
         yield np.resize(batch, size), len(batch)
+
+
+def some_of(rows: np.ndarray, most: int = 300) -> np.ndarray:
+    """Evenly spaced."""
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(int)]

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 import aamjax
 from aamjax.cli.main import main
-from experiments.workloads import write_folder
+from experiments.subsets import write_folder
 from tests.helpers import SEARCHING, SMALL, error
 from tests.pipeline.test_detect import portrait
 

@@ -61,3 +61,22 @@ def test_procrustes_variance_ignores_pose_and_grows_with_the_square_of_deformati
     )
     ratio = metrics.procrustes_variance(posed) / metrics.procrustes_variance(once)
     assert ratio == pytest.approx(4, rel=0.02)
+
+
+@pytest.mark.parametrize("points", [[0, 4], [-1], [True, False, True, True]])
+def test_points_that_the_shapes_do_not_have_are_refused(points):
+    with pytest.raises(InputError, match="from 0 to 3"):
+        evaluate(TRUTH, TRUTH, points=points)
+
+
+@pytest.mark.filterwarnings("ignore:Mean of empty slice")
+def test_an_image_that_lacks_a_point_leaves_its_covariance_alone():
+    labellings = np.random.default_rng(0).normal(size=(6, 3, 1, 2))
+    with_gaps = metrics.consensus(np.r_[labellings, labellings * np.nan])
+    assert_allclose(with_gaps.covariances, metrics.consensus(labellings).covariances)
+
+
+def test_a_missing_point_hardly_changes_the_procrustes_variance(fish):
+    shapes = fish.shapes.copy()
+    shapes[0, 3] = np.nan
+    assert_allclose(*map(metrics.procrustes_variance, (shapes, fish.shapes)), rtol=0.01)

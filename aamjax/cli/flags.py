@@ -149,7 +149,7 @@ def _building(command: Command) -> None:
         "--one-way",
         dest="either_way",
         action="store_false",
-        help="never try an object mirrored or half-turned",
+        help="never try an object mirrored or half-turned, nor a doubtful fit again",
     )
     method.add_argument(
         "--box-deviations",

@@ -14,6 +14,7 @@ from aamjax.pipeline.names import feature_named, rule_named
 from aamjax.runtime.cache import use_compilation_cache
 from aamjax.runtime.devices import join_cluster
 from aamjax.runtime.limits import keep_within_limits
+from aamjax.status import DOUBTFUL
 
 WHOLE_IMAGES = "There are no boxes, so each whole image is taken to show one object."
 
@@ -80,4 +81,7 @@ class Tally:
         parts += [f"{self._mirrored} of them mirrored"] * bool(self._mirrored)
         _log.info("Wrote %s: %s.", path, ", ".join(parts))
         if self.statuses["doubtful"]:
-            _log.info("A doubtful fit has a confidence under 0.5. aamjax report shows them first.")
+            _log.info(
+                "A doubtful fit has a confidence under %g. aamjax report shows them first.",
+                DOUBTFUL,
+            )

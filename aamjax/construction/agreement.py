@@ -15,6 +15,7 @@ from aamjax.features import orientations_and_shade
 from aamjax.numerics import by_rows
 from aamjax.placement import Crop, affine
 from aamjax.regression.locator import cells_of
+from aamjax.samples import some_of
 from aamjax.shape.procrustes import robust_mean, to_complex, to_points
 
 Cut = Callable[[Crop, np.ndarray, np.ndarray], np.ndarray]
@@ -82,7 +83,7 @@ def agreed(
         return by_rows(_cells, None, views).reshape(*along.shape, -1, height, width)  # type: ignore[return-value]
 
     count = min(len(rows), _SAMPLE, _MOST_VIEWS // len(grid.turns))
-    sample = np.linspace(0, len(rows) - 1, count).astype(int)
+    sample = some_of(np.arange(len(rows)), count)
     discriminants = Discriminants(cells(sample), 2 * grid.shifts)
     ways = _ways(discriminants, grid)
     scores = _settled(discriminants, grid, ways, turning)

@@ -40,7 +40,7 @@ def learn_cascade(
     count = int(np.clip(round(plan.samples / np.count_nonzero(shares)), 1, _MOST_STARTS))
     starts = draw_starts(plan, population.both_ways(population.starts), targets, shares, count, rng)
     cascade = []
-    for block in plan.blocks:
+    for number, block in enumerate(plan.blocks, 1):
         frame = replace(population.frame(block.view), triangles=None)  # Only fitting needs them.
         modes = how_many(block.modes, population.shape_model.variances)
         model, basis, stages = population.shape_model.truncated(modes), None, []
@@ -51,7 +51,7 @@ def learn_cascade(
             shake = draw_shake(model, noise, starts.shape[:2], rng)
             starts, needed = _shaken(model, starts, shake, targets, shares > 0)
             stages.append(_stage(population.samples(frame, starts, shares, needed), block, basis))
-            if block is not plan.blocks[-1] or stage < len(block.noise):
+            if number < len(plan.blocks) or stage < len(block.noise):
                 starts = _advanced(population, frame, model, stages[-1][0], starts, shares)
             context.advance(work.of_regression(population, plan, block.view))
         cascade.append(Regressions(frame, model, *jax.tree.map(lambda *x: np.stack(x), *stages)))
@@ -60,9 +60,10 @@ def learn_cascade(
 
 def _stage(samples: Samples, plan: RegressionPlan, basis: Tensor | None) -> tuple[Regressor, Any]:
     """A regressor, and the mean of its inputs, which is summed as the learner goes through them."""
-    parts = []
+    parts: list[tuple[Any, ...]] = []
 
     def watched() -> Iterator[tuple[Any, ...]]:
+        parts.clear()  # A learner may begin several passes.
         for batch in samples:
             parts.append(moments(batch[0], batch[-1]))
             yield batch

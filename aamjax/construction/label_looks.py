@@ -9,6 +9,7 @@ from aamjax.construction.agreement import Cut
 from aamjax.features import orientations_and_shade
 from aamjax.numerics import by_rows
 from aamjax.placement import Crop, to_crop
+from aamjax.samples import some_of
 from aamjax.shape.procrustes import size, to_points
 from aamjax.warp.frame import Patches, ReferenceFrame, build_frame
 from aamjax.warp.sampling import build_pyramid
@@ -43,11 +44,11 @@ class Looking:
         A fixed background is alike under any points. So a reading is judged by what each label
         gains, on its own image, over labels that other images lend. ``sides`` are the images'.
         """
-        some = np.unique(np.linspace(0, len(shapes) - 1, _SAMPLE).astype(int))
+        some = some_of(np.arange(len(shapes)), _SAMPLE)
         sides, gains = sides[some, None], {}
         readings = dict(_readings(shapes[some], sides - 1))
         fractions = np.stack(list(readings.values()), 1) / sides[:, None]
-        lent = np.stack([np.roll(fractions, x, 0) for x in range(_LENDERS + 1)], 2)
+        lent = np.stack([np.roll(fractions, x, 0) for x in range(min(_LENDERS + 1, len(some)))], 2)
         found = self._features(some, lent * sides[:, None, None])
         for name, each in zip(readings, found.swapaxes(0, 1), strict=True):
             scores = _likeness(each, each[:, :1].sum(0) - each[:, :1])

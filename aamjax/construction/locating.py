@@ -48,8 +48,9 @@ def learn_locators(
     turn, centre, mirrored = poses(mean, shapes)
     turn, centre = turn[:, 0], centre[:, 0]
     # A few shapes that face the other way may be mistakes.
-    fewest = min(max(2, _RARE * len(rows)), np.bincount(mirrored).max())
-    each = {x: _angles(turn[mirrored == x]) for x in (0, 1) if (mirrored == x).sum() >= fewest}
+    counts = np.bincount(mirrored[np.unique(rows, return_index=True)[1]], minlength=2)
+    fewest = min(max(2, _RARE * counts.sum()), counts.max())
+    each = {x: _angles(turn[mirrored == x]) for x in (0, 1) if counts[x] >= fewest}
     shares = abs(turn) / np.hypot(*(regions[:, 2:] - regions[:, :2]).T)
     angles = np.concatenate(list(each.values()))
     ways = np.repeat(list(each), [len(x) for x in each.values()]).astype(bool)

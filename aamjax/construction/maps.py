@@ -65,7 +65,7 @@ def responses_of(
     They share the views, the reduction, the centres and the prior.
     """
     blank = with_prior(_blank(plan, population), plan, population.shape_model)
-    cells = cell_places(blank.view, *_grid(blank))
+    cells = cell_places(blank)
     shares = population.weights_both_ways(weights, plan.views // 2)
     labelled = np.resize(population.labelled, len(shares))
     kinds = (shares * labelled, plan.views), (shares * ~labelled, plan.found_views)
@@ -135,10 +135,6 @@ def _blank(plan: ResponsePlan, population: Population) -> ResponseMaps:
     )
 
 
-def _grid(maps: ResponseMaps) -> tuple[int, ...]:
-    return tuple(len(grid_of(maps.feature, x)[1]) for x in (maps.view.height, maps.view.width))
-
-
 def _prior(model: ShapeModel, chosen: np.ndarray, slack: float) -> tuple[np.ndarray, np.ndarray]:
     """The examples' covariance, and more: the more a landmark moves, the more it may move alone."""
     mean = to_complex(np.asarray(model.mean, float))
@@ -177,7 +173,7 @@ def _seen(
     points = (shapes[rows][:, maps.chosen] - axes[:, :, 2:]) @ np.linalg.inv(axes[:, :, :2])
     points = points.astype(np.float32)
 
-    places = cell_places(maps.view, *(x // 2 for x in _grid(maps))).reshape(-1, 2)
+    places = cell_places(maps, 2).reshape(-1, 2)
     near = np.stack([_nearness(places[None], x).max(-1) for x in points])
     draws = rng.exponential(size=near.shape) / (_BACKGROUND + 3 * near**0.5)
     blocks = np.argsort(draws)[..., : min(_BLOCKS, len(places) // 2 * 2)]

@@ -117,7 +117,8 @@ class ResponsePlan:
         sharpness: See `ResponseMaps`. Held-out labels halve it if that is clearly better.
         gains: Stretch a fit along the first shape modes. Held-out labels set them, to undo most of
             the shrinkage that their fits show.
-        slack: Multiplies the examples' covariance in the prior. It is raised where they are few.
+        slack: Multiplies the examples' covariance in the prior. It is raised where they are few,
+            but not for the search of a model that keeps a cascade.
     """
 
     feature: Feature

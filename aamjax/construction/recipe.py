@@ -67,7 +67,8 @@ class Recipe:
         keep: The share of the found shapes that the final models learn from.
         trust: Learn only from fits whose likeness to the mean is this share of a good fit's, which
             leaves out boxes that hold no object.
-        images_a_component: The fewest images that may support an appearance component.
+        images_a_component: The fewest unlabelled images that may support an appearance component.
+            A label, or its mirror image, supports one by itself.
         folds: Cross-validate the labelled images in so many folds.
         name: What a model will say that it was built with.
         algorithm: How the stages fit. By default, alternating Gauss-Newton.

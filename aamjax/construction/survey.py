@@ -23,6 +23,7 @@ from aamjax.placement import (
     ways_faced,
 )
 from aamjax.regression.framing import Framing
+from aamjax.samples import some_of
 from aamjax.shape.learning import learn_shape_model, modes_about
 from aamjax.shape.model import ShapeModel
 from aamjax.shape.procrustes import overlaid, poses, size, to_complex, to_points
@@ -32,7 +33,6 @@ _ESTIMATED = "estimated from the images' edges"
 _GUESSED = "a guess, since the shape matches the images' edges in no one place"
 
 _log = logging.getLogger("aamjax")
-_SAMPLE = 300
 _ENOUGH_LABELS = 500  # Mirror images then add nothing, and blur what is lopsided in the labelling.
 _TURNING = 0.45  # The deviation of examples' angles, or of boxes' log proportions, that shows it.
 _ANGLES = np.exp(2j * np.pi * np.arange(24) / 24)
@@ -193,6 +193,8 @@ def _posed(
         origin = f"learned from {with_box.sum()} boxes"
     middles, sides = boxes.reshape(-1, 2, 2).mean(1, keepdims=True), size(boxes.reshape(-1, 2, 2))
     if turning:  # No placement can say at which angle the objects have come to agree.
+        if known.placement is not None:
+            _log.warning("The placement is not used, since the objects come at any angle.")
         diagonals = np.hypot(*(boxes[:, 2:] - boxes[:, :2]).T)[:, None, None]
         squares = (middles + diagonals * np.array([[-0.5], [0.5]])).reshape(-1, 4)
         turned = to_points(to_complex(mean) * _ANGLES[:, None]) / np.hypot(*np.ptp(mean, axis=0))
@@ -229,11 +231,6 @@ def model_of(
     if symmetry:
         examples = np.concatenate([examples, mirrored(examples, symmetry.partners)])
     return modes_about(mean, examples, recipe.smooth)
-
-
-def some_of(rows: np.ndarray, most: int = _SAMPLE) -> np.ndarray:
-    """Evenly spaced."""
-    return rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(int)]
 
 
 def _turning(mean: np.ndarray, examples: np.ndarray, boxes: np.ndarray, tight: bool) -> bool:

@@ -44,7 +44,7 @@ def verdict_on(found: Findings, expected: float) -> Verdict:
     basis = (
         "by held-out labels"
         if found.held_out is not None
-        else "by the fits' agreement alone; three or more labelled images would measure it"
+        else "by the fits' agreement alone; cross-validating three or more labels would measure it"
     )
     return Verdict(True, f"The run worked. A typical error is {expected:.3f} of the size, {basis}.")
 
@@ -60,10 +60,21 @@ def _fault(found: Findings) -> str:
             f"held-out labels are missed by {found.held_out:.2f} of their size. Check with aamjax "
             "report that they lie on their images; if they do, label more."
         )
+    if fault := _unsupported(found):
+        return fault
+    if found.held_out is None and (found.disagreement or 0) > _UNSETTLED:
+        return (
+            f"it never settled: its two models still differ by {found.disagreement:.2f} of the "
+            f"size. Give more images or better boxes, or {_LABEL}."
+        )
+    return ""
+
+
+def _unsupported(found: Findings) -> str:
     if found.support is not None and found.label_support is not None:
         if found.support < _NO_SUPPORT < found.label_support / 2:
             return (
-                "the landmarks that were found lie on nothing, as the labels do. The images may "
+                "the landmarks that were found lie on nothing, unlike the labels. The images may "
                 "show another object than the labelled ones; if not, label some of them."
             )
         return ""
@@ -77,10 +88,5 @@ def _fault(found: Findings) -> str:
         return (
             "the landmarks lie on nothing that the images share. The shapes may be of another "
             f"object, or sit elsewhere in their boxes. Check them, or {_LABEL}."
-        )
-    if found.held_out is None and (found.disagreement or 0) > _UNSETTLED:
-        return (
-            f"it never settled: its two models still differ by {found.disagreement:.2f} of the "
-            f"size. Give more images or better boxes, or {_LABEL}."
         )
     return ""

@@ -1,5 +1,6 @@
 """A fitting algorithm: one choice of each part."""
 
+from aamjax.errors import InputError
 from aamjax.fitting import compositions
 from aamjax.fitting.compositions import Composition
 from aamjax.fitting.robust import RobustWeight
@@ -29,6 +30,10 @@ class Algorithm:
     priors: bool = static(default=True)
     robust: RobustWeight | None = function(default=None)
     composition: Composition | None = function(default=None)
+
+    def __post_init__(self) -> None:
+        if self.forward and self.composition is not None:
+            raise InputError("Give an algorithm forward or a composition, not both.")
 
     @property
     def templates(self) -> Composition:

@@ -10,9 +10,8 @@ from jax import Array
 from aamjax.model import Calibration, ConfidenceModel
 from aamjax.numerics import Tensor, inner, stack
 from aamjax.shape.model import ShapeModel, decompose
+from aamjax.status import FAILURE
 
-RIGHT = 0.05
-"""A fit is right if its error is under this share of the object's size."""
 RADIUS = 2.0
 """Nine in ten true points lie within so many expected errors of their landmarks."""
 
@@ -44,7 +43,7 @@ class Evidence(NamedTuple):
 
 
 class Rating(NamedTuple):
-    """The chance that a fit is `RIGHT`, and each landmark's expected error in object sizes."""
+    """The chance that a fit is no failure, and each landmark's expected error in object sizes."""
 
     confidence: Array
     errors: Array
@@ -91,7 +90,7 @@ def rated(calibration: Calibration | None, evidence: Evidence) -> Rating:
         return Rating(evidence.recognition, jnp.nan * evidence.strays)
     own = calibration.typical * jnp.exp(oddness(calibration.usual, evidence.cues))
     unseen = jnp.hypot(calibration.offset, _LOST * (1 - evidence.recognition) ** 3)
-    deviations = jnp.log(RIGHT / jnp.hypot(own, unseen)) / calibration.scatter
+    deviations = jnp.log(FAILURE / jnp.hypot(own, unseen)) / calibration.scatter
     each = own * calibration.profile * jnp.exp(POINT_SLOPE * evidence.strays)
     return Rating(
         jax.nn.sigmoid(_TAILS * jnp.arcsinh(deviations / _TAILS)), jnp.hypot(each, unseen)

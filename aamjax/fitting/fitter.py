@@ -74,14 +74,16 @@ def make_fitter(
         raise InputError(f"use must be both, cascade or generative, not {use!r}.")
     if iterations is not None and not 0 <= iterations <= MAX_ITERATIONS:
         raise InputError(f"iterations must be from 0 to {MAX_ITERATIONS}, not {iterations}.")
-    if history and use == "cascade":
-        raise InputError("Only the generative fit has a history. Use both, or generative.")
     if use == "cascade" and not (model.cascade or model.search):
         raise InputError("This model has no cascade. Use both, or generative.")
     cascade = () if use == "generative" else model.cascade
     maps = model.search.maps if model.search and use != "generative" and not cascade else None
     coarse = not (cascade or maps)
     levels = [x for x in model.levels if use != "cascade" and (x.after_cascade or coarse)]
+    if history and not levels:
+        raise InputError(
+            "Only the generative fit has a history, and none would run. Use generative."
+        )
     problems = tuple(prepare(level, algorithm) for level in levels)
     framing = model.search.framing if model.search else None
     parts = real((cascade, maps, framing))

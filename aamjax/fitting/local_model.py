@@ -79,7 +79,7 @@ def _posterior(maps: ResponseMaps, responses: Array) -> tuple[Array, Array]:
     pulls only across itself.
     """
     count, usual = len(responses), jnp.asarray(maps.mean)[maps.chosen]
-    places = cell_places(maps.view, *responses.shape[1:])
+    places = cell_places(maps)
     blur = np.eye(2, dtype=np.float32) * (places[0, 1, 0] - places[0, 0, 0]) ** 2 / 4
     x, y = places.reshape(-1, 2).T
     powers, responses = np.stack([x, y, x * x, x * y, x * y, y * y]), responses.reshape(count, -1)

@@ -134,6 +134,11 @@ def channels_of(source: ImageSource) -> int:
     return 3 if isinstance(source, str | os.PathLike) else np.atleast_3d(_checked(source)).shape[2]
 
 
+def float_channels(source: ImageSource, floats: bool = False) -> int | None:
+    """Its channels, if it is kept as floats: on request, or since no picture has so many."""
+    return count if (count := channels_of(source)) > PICTURE_CHANNELS or floats else None
+
+
 def read_image(path: ImageSource, colour: bool = False, reduction: float = 1.0) -> np.ndarray:
     """A whole image as a viewer shows it: uint8, (height, width) or (height, width, 3).
 

@@ -150,7 +150,7 @@ def compare_rules(
     """
     rules, truth = rules or standard_rules(), as_shapes(truth, "truth", len(images))
     times = times or time_rules(model, images, starts, rules, algorithm=algorithm)
-    finest = dataclasses.replace(model, levels=model.levels[-1:])
+    finest = dataclasses.replace(model, levels=(dataclasses.replace(model.levels[-1], blend=1.0),))
     results = {}
     for name, rule in rules.items():
         fits = fit(

@@ -18,7 +18,7 @@ from aamjax.construction.state import Observer
 from aamjax.construction.survey import Supervision, survey
 from aamjax.errors import FailedRun, InputError
 from aamjax.io.datasets import Labelled
-from aamjax.io.images import PICTURE_CHANNELS, ImageSource, as_images, channels_of
+from aamjax.io.images import ImageSource, as_images, float_channels
 from aamjax.io.weights import load_backbone
 from aamjax.model import EVERY_FIT, Model
 from aamjax.numerics import with_rows
@@ -109,7 +109,7 @@ def _constructed(job: Job, backbone: Backbone | str | Path | None) -> Constructi
         raise InputError(f"The seed must not be negative, but is {job.seed}.")
     if len(job.point_names) not in (0, points := job.known.shapes.shape[1]):
         raise InputError(f"There are {len(job.point_names)} point names for {points} points.")
-    if (channels := channels_of(job.known.images[0])) > PICTURE_CHANNELS or job.recipe.keeps_floats:
+    if channels := float_channels(job.known.images[0], job.recipe.keeps_floats):
         # Flipping a map of features does not give the features of the flipped picture.
         plain = replace(job.recipe, mirror=False, either_way=False, search=None)
         job = job._replace(channels=channels, recipe=plain)

@@ -15,7 +15,7 @@ from jax import Array
 from aamjax.batching import Batched, in_threads
 from aamjax.construction.population import Viewer
 from aamjax.io.crops import cut_crops
-from aamjax.io.images import PICTURE_CHANNELS, ImageSource, channels_of
+from aamjax.io.images import ImageSource, float_channels
 from aamjax.numerics import concatenated
 from aamjax.pipeline.encoding import Shown
 from aamjax.placement import Crop
@@ -127,8 +127,7 @@ def held(pixels: np.ndarray, shown: Shown | None = None) -> CropSet:
 
 def picture_viewer(images: Sequence[ImageSource], floats: bool = False) -> Viewer:
     """For pictures, or for arrays that are kept as ``floats`` or have more channels."""
-    channels = channels_of(images[0])
-    return viewer_of(images, channels if floats or channels > PICTURE_CHANNELS else None)
+    return viewer_of(images, float_channels(images[0], floats))
 
 
 def as_grey(crops: np.ndarray) -> np.ndarray:

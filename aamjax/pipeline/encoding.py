@@ -15,12 +15,13 @@ import numpy as np
 from aamjax.backbones.encoder import Backbone, Encoder, encode, view_for
 from aamjax.batching import Batched, in_threads
 from aamjax.construction.maps import principal
-from aamjax.construction.survey import Supervision, Survey, some_of
+from aamjax.construction.survey import Supervision, Survey
 from aamjax.errors import InputError
 from aamjax.io.crops import cut_crops
 from aamjax.io.files import disk_space_for
 from aamjax.io.images import ImageSource, rescaling
 from aamjax.placement import Crop, affine
+from aamjax.samples import some_of
 from aamjax.warp.sampling import Tokens
 
 _COMPONENTS = 128

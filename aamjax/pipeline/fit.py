@@ -74,7 +74,7 @@ def fit_stream(
     corners, shapes = checked_starts(model, count, boxes, initial)
     fitter = fitter_for(model, algorithm, use, iterations, history)
     # The cascade alone is chosen for its speed.
-    below = model.turn_below * (use != "cascade" or model.turn_below > 1)
+    below = model.turn_below * (use != "cascade" or model.always_flips)
     fitting = Batches(model, fitter, count)
 
     def fitted(progress: Callable[[int], object], rows: np.ndarray) -> Fits:

@@ -11,7 +11,7 @@ from aamjax.io.images import ImageSource, UnreadableImage, image_size
 from aamjax.io.provenance import settled
 from aamjax.io.records import Record, as_errors
 from aamjax.shape.procrustes import size
-from aamjax.status import FITTED
+from aamjax.status import DOUBTFUL, FITTED
 
 
 class Fits(NamedTuple):
@@ -94,7 +94,7 @@ def judged(
     sound = ~np.any(faults, 0)
     sure, recognition = (np.nan_to_num(x) * seen * sound for x in (rating[0], evidence.recognition))
     names = ["unreadable", "outside", "flat", "diverged", "doubtful"]
-    status = np.select([*faults, sure < 0.5], names, "ok")
+    status = np.select([*faults, sure < DOUBTFUL], names, "ok")
     errors = np.asarray(rating.errors) * size(shapes)[:, None]
     errors[~sound] = np.nan
     shapes[unreadable] = np.nan

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, cast
 
+import jax
 import numpy as np
 
 from aamjax.construction.calibration import calibrated, condemned, uncalibrated
@@ -11,7 +12,7 @@ from aamjax.construction.edges import edge_field, support
 from aamjax.construction.finishing import Seen
 from aamjax.construction.stages.snap import edges_around
 from aamjax.construction.state import Context, State
-from aamjax.construction.survey import Supervision, Survey, some_of
+from aamjax.construction.survey import Supervision, Survey
 from aamjax.construction.validation import model_without
 from aamjax.construction.verdict import Findings, verdict_on
 from aamjax.fitting.confidence import CUES, Evidence, Rating, rated
@@ -22,6 +23,7 @@ from aamjax.pipeline.fit import fit
 from aamjax.pipeline.fits import Fits
 from aamjax.pipeline.labels import LabelCheck
 from aamjax.runtime.devices import owners
+from aamjax.samples import some_of
 from aamjax.shape.procrustes import size
 from aamjax.warp.frame import Patches
 
@@ -128,7 +130,11 @@ def _fitted(model: Model, known: Supervision, surveyed: Survey, rows: np.ndarray
     # Any calibration makes this the program that later fits will run.
     shapes = (len(CUES), (), (), (), len(model.mean_shape))
     model = _with_calibration(model, Calibration(*(np.ones(x, np.float32) for x in shapes)))
-    images, boxes = [known.images[row] for row in rows.tolist()], known.boxes[rows]
-    if np.isnan(boxes).any():
-        return fit(model, images, initial=surveyed.starts[rows])
-    return fit(model, images, boxes if known.uses_boxes else None)
+    unboxed, parts = np.isnan(known.boxes[rows, 0]), []
+    if len(some := rows[~unboxed]):
+        boxes = known.boxes[some] if known.uses_boxes else None
+        parts.append(fit(model, [known.images[row] for row in some], boxes))
+    if len(some := rows[unboxed]):
+        parts.append(fit(model, [known.images[row] for row in some], initial=surveyed.starts[some]))
+    order = np.argsort(np.argsort(unboxed, kind="stable"))
+    return jax.tree.map(lambda x: x[order], concatenated(parts))

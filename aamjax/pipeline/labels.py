@@ -47,7 +47,7 @@ def check_labels(
     That takes six labels. With three, it finds a wrong scale or axis that they all share.
     With ``floats``, every channel of an array counts, as for a recipe that keeps them.
     """
-    count = len(as_images(images))
+    count = len(images := list(as_images(images)))  # Rows of one array need their own identities.
     model, completed, _ = learn_shape_model(as_shapes(shapes, "labelled shapes", count))
     mean, sides = np.asarray(model.mean), whole_image_boxes(images)[:, 2:] + 0.5
     suspects: dict[int, str] = {}

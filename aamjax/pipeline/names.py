@@ -58,7 +58,10 @@ def rule_named(name: str) -> "StepRule":
             raise InputError(f"{name}: {error}. Write it like optax.adam:0.03.") from error
     else:
         rule = _imported(name, (*RULES, "optax.NAME:LEARNING_RATE"))
-        rule = rule() if callable(rule) else rule
+        try:
+            rule = rule() if callable(rule) else rule
+        except TypeError as error:
+            raise InputError(f"{name}: {error}. For optax, write optax.adam:0.03.") from error
     if hasattr(rule, "init") and hasattr(rule, "update"):
         return aamjax.rules.from_optax(rule)
     if not (hasattr(rule, "init") and hasattr(rule, "step")):

@@ -28,7 +28,7 @@ from aamjax.pipeline.labels import check_labels
 from aamjax.pipeline.thumbnails import thumbnail
 from aamjax.plots import panels
 from aamjax.runtime.progress import progress_bar
-from aamjax.status import FITTED
+from aamjax.status import DOUBTFUL, FITTED
 
 MOST_PICTURES = 20_000
 
@@ -99,8 +99,8 @@ def report(
             sure, number, notes = 0.0, "Check:", [*notes, faults[row]]
         picture = _jpeg(thumbnail(images[row], shapes[row], expected[row], known[row], side))
         return (
-            f'<figure{" class=doubt" * bool(sure < 0.5)}><img alt="" width={side} height={side} '
-            f'loading=lazy src="{picture}"><figcaption><b>{number}</b> '
+            f'<figure{" class=doubt" * bool(sure < DOUBTFUL)}><img alt="" width={side} '
+            f'height={side} loading=lazy src="{picture}"><figcaption><b>{number}</b> '
             f"{html.escape(', '.join(filter(None, [names[row], *notes])))}</figcaption></figure>\n"
         )
 
@@ -163,7 +163,8 @@ def _summary(fits: Fits, errors: np.ndarray, model: Model | None, faults: int) -
         yield f"<p{' class=failed' * (not verdict.worked)}>{html.escape(verdict.text)}</p>\n"
     yield f"<p>{len(fits.shapes):,} objects: {html.escape(states)}. "
     if np.isfinite(fits.confidence).any():
-        yield f"<b>{np.count_nonzero(fits.confidence < 0.5):,} have a confidence under 0.5.</b>"
+        doubtful = np.count_nonzero(fits.confidence < DOUBTFUL)
+        yield f"<b>{doubtful:,} have a confidence under {DOUBTFUL}.</b>"
     yield (f" <b>Odd labels, which come first: {faults:,}.</b>" * bool(faults) + "</p>\n")
     if np.isfinite(errors).any():
         yield (

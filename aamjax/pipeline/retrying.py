@@ -30,7 +30,7 @@ def retried(
     if not len(each):
         return fits
     again, before = batches.once([images[x] for x in each.tolist()], starts), fits.recognition[each]
-    enough = _LIKELY if model.turn_below > 1 else _CONVINCING
+    enough = _LIKELY if model.always_flips else _CONVINCING
     bar = np.where(flips, np.maximum((1 + before) / 2, enough), before + (1 - before) * _BETTER)
     rows, firsts = np.unique(each, return_index=True)
     best = firsts + again.recognition.reshape(len(rows), -1).argmax(1)
@@ -63,7 +63,7 @@ def _other_starts(
         [images[x] for x in rows.tolist()],
     )
     # Where objects face either way, the locator alone cannot confirm a fit.
-    fitted = None if model.turn_below > 1 else fits.shapes[rows]
+    fitted = None if model.always_flips else fits.shapes[rows]
     starts, _, flips = searched_for(model, chosen, some, ways, fitted)
     new = ~np.isnan(starts[:, 0, 0])
     return rows[new], starts[new], flips[new]

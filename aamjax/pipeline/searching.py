@@ -11,7 +11,7 @@ from aamjax.construction.locating import learn_locators
 from aamjax.construction.loop import context_of
 from aamjax.construction.maps import learn_responses
 from aamjax.construction.population import Population, Viewer, frames_of
-from aamjax.construction.survey import Survey, some_of
+from aamjax.construction.survey import Survey
 from aamjax.construction.trial import better_maps
 from aamjax.model import Search
 from aamjax.numerics import by_rows
@@ -23,6 +23,7 @@ from aamjax.regression.framing import framed, learn_framing
 from aamjax.regression.locator import sizes_for
 from aamjax.runtime.devices import shared_out
 from aamjax.runtime.progress import progress_bar
+from aamjax.samples import some_of
 from aamjax.shape.procrustes import misses, overlaid
 
 _log = logging.getLogger("aamjax")

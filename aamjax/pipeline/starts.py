@@ -16,7 +16,7 @@ from aamjax.placement import place
 from aamjax.regression.locator import sizes_for
 from aamjax.shape.procrustes import overlaid
 
-_SEEN_FLIP = 0.85  # A flip's weight in a search, if the training objects faced either way.
+_SEEN_FLIP = 0.85  # A flip's weight in a search, if objects are known to face either way.
 _UNSEEN_FLIP = 0.75
 
 
@@ -71,7 +71,7 @@ def searched_for(
     """`find`, with the model's search and sizes: upright, and under those ``flips``."""
     assert model.search is not None
     sizes = sizes_for(model.search.locator, model.uses_boxes, regions.given)
-    ways = {0: 1.0} | dict.fromkeys(flips, _SEEN_FLIP if model.turn_below > 1 else _UNSEEN_FLIP)
+    ways = {0: 1.0} | dict.fromkeys(flips, _SEEN_FLIP if model.always_flips else _UNSEEN_FLIP)
     return find(model.search, images, regions.corners, sizes, ways, fitted)
 
 

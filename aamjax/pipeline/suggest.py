@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from aamjax.checks import as_boxes
 from aamjax.construction.choosing import farthest, representatives
 from aamjax.construction.label_looks import Looking
-from aamjax.construction.survey import some_of
 from aamjax.errors import InputError
 from aamjax.io.datasets import Labelled
 from aamjax.io.images import ImageSource, as_images
@@ -17,6 +16,7 @@ from aamjax.pipeline.crop_set import picture_viewer
 from aamjax.pipeline.fit import fit
 from aamjax.pipeline.starts import regions_of
 from aamjax.pipeline.supervision import rows_among
+from aamjax.samples import some_of
 from aamjax.shape.procrustes import deviations_from, overlaid, size
 
 MOST_CANDIDATES = 3000
@@ -60,7 +60,7 @@ def suggest(
 
     if model is None:
         mean = (_GRID - 0.5) / size(_GRID)
-        shapes = regions[:, None, :2] + _GRID * (regions[:, 2:] - regions[:, :2])[:, None]
+        shapes = _grids(regions)
     else:
         mean, fits = np.asarray(model.mean_shape), fit(model, some, corners, progress=progress)
         shapes = np.where(np.isnan(fits.shapes), mean, fits.shapes)
@@ -68,7 +68,10 @@ def suggest(
     if not len(free := np.flatnonzero((np.linalg.norm(looks, axis=1) > 0.5) & ~done)):
         raise InputError("No image is left to label: each is labelled, blank or unreadable.")
     if model is None:
-        return rows[free[representatives(looks[free], looks[done], count)]]
+        known = looks[:0]
+        if labelled is not None:
+            known = _looks(mean, labelled.images, _grids(_regions(labelled, boxes is not None)))
+        return rows[free[representatives(looks[free], known, count)]]
 
     looks, shapes = looks[free], shapes[free]
     if labelled is not None:
@@ -80,6 +83,19 @@ def suggest(
     )
     weights = 2 - fits.recognition[free]  # A lost fit's shape may be ordinary.
     return rows[free[farthest(both[: len(free)], weights, both[len(free) :], count)]]
+
+
+def _regions(labelled: Labelled, boxed: bool) -> np.ndarray:
+    """Like the candidates': whole images, or boxes. A label without one gets its own extent."""
+    if not boxed:
+        return regions_of(labelled.images, None).corners
+    around = np.c_[np.nanmin(labelled.shapes, 1), np.nanmax(labelled.shapes, 1)]
+    given = around if labelled.boxes is None else np.asarray(labelled.boxes, float)
+    return np.where(np.isnan(given), around, given)
+
+
+def _grids(regions: np.ndarray) -> np.ndarray:
+    return regions[:, None, :2] + _GRID * (regions[:, 2:] - regions[:, :2])[:, None]
 
 
 def _looks(mean: np.ndarray, images: Sequence[ImageSource], shapes: np.ndarray) -> np.ndarray:

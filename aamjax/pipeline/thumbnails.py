@@ -5,7 +5,8 @@ import numpy as np
 
 from aamjax.fitting.confidence import RADIUS
 from aamjax.io.crops import cut_crops
-from aamjax.io.images import ImageSource
+from aamjax.io.images import ImageSource, float_channels
+from aamjax.pipeline.crop_set import as_grey
 from aamjax.placement import Crop, to_crop
 
 # Yellow and blue differ under every common kind of colour blindness, and so do the marks.
@@ -25,8 +26,11 @@ def thumbnail(
     low, high = np.nanmin(points, 0), np.nanmax(points, 0)
     scale = 1.35 * max(*(high - low), 1) / side
     transform = np.c_[np.eye(2) * scale, (low + high - scale * (side - 1)) / 2][None]
-    crop = cut_crops(Crop(side, side, side, 3), [image], transform, quiet=True)[0][0]
-    pixels = np.ascontiguousarray(crop.transpose(1, 2, 0))
+    channels = float_channels(image)
+    view = Crop(side, side, side, channels or 3, bool(channels))
+    crops = cut_crops(view, [image], transform, quiet=True)[0]
+    crops = as_grey(crops).repeat(3, 1) if channels else crops
+    pixels = np.ascontiguousarray(crops[0].transpose(1, 2, 0))
     fitted, true = (to_crop(transform, x[None])[0] for x in (shape, truth))
     dot, rings = side / (130 if len(shape) < 40 else 190), pixels.copy()
     for point, radius in zip(fitted, RADIUS * errors / scale, strict=True):

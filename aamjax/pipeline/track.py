@@ -6,13 +6,15 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from aamjax.checks import as_boxes
 from aamjax.fitting.algorithm import Algorithm
 from aamjax.io.images import ImageSource, as_images
 from aamjax.model import Model
 from aamjax.numerics import concatenated
 from aamjax.pipeline.batches import Batches, fitter_for
 from aamjax.pipeline.fits import Fits
-from aamjax.pipeline.starts import regions_of, searched_for, starting_shapes
+from aamjax.pipeline.retrying import retried
+from aamjax.pipeline.starts import Regions, regions_of, searched_for, starting_shapes
 from aamjax.runtime.progress import progress_bar
 from aamjax.shape.procrustes import size
 
@@ -38,6 +40,7 @@ def track(
 
     A frame gets the generative fit alone. If recognition drops, the cascade runs from the last good
     pose, and if that fails too, from places around it, and from where the model's search puts it.
+    One that is still lost is tried the other ways round, as in `fit`.
 
     Args:
         model: As for `fit`.
@@ -76,7 +79,15 @@ def track_stream(
         for use in ("generative", "both")
     )
 
-    def fitted(frame: ImageSource, start: np.ndarray, expected: float | None) -> Fits:
+    def region_of(frame: ImageSource, index: int, first: bool) -> Regions | None:
+        if first and initial is None:
+            return regions_of(
+                [frame], None if boxes is None else as_boxes(boxes, "boxes", count)[[index]]
+            )
+        return regions_of([frame], None) if model.search and count == 1 else None
+
+    def fitted(frame: ImageSource, index: int, expected: float | None, first: bool) -> Fits:
+        start = last[index]
         best = (search if expected is None else follow).once([frame], start[None])
         if best.status[0] == "unreadable":
             return best
@@ -91,13 +102,15 @@ def track_stream(
         if len(around):
             wider = search.once([frame] * len(around), around)
             best = _surest(best, wider) if wider.recognition.max() >= FOUND else best
+        if best.recognition[0] < FOUND and (region := region_of(frame, index, first)):
+            best = retried(search, best, [frame], region, model.turn_below)
         return best
 
     def each_frame() -> Iterator[Fits]:
         expected: list[float | None] = [None] * count
         with progress_bar("Tracking", len(frames), progress) as bar:
-            for frame in frames:
-                fits = concatenated([fitted(frame, *x) for x in zip(last, expected, strict=True)])
+            for number, frame in enumerate(frames):
+                fits = concatenated([fitted(frame, *x, not number) for x in enumerate(expected)])
                 for index, sure in enumerate(fits.recognition.tolist()):
                     before, expected[index] = expected[index] or sure, None
                     if sure >= FOUND:

@@ -29,7 +29,8 @@ def contact_sheet(
     """Images around their objects, each with named shapes, (images, points, 2), drawn over it."""
     columns = min(columns, len(images))
     rows, side = math.ceil(len(images) / columns), max(2.3, 5 / columns)
-    extent = np.nanmedian(np.ptp(next(iter(layers.values())), axis=1), 0)
+    first = np.ma.masked_invalid(next(iter(layers.values())))
+    extent = np.ma.median(first.max(1) - first.min(1), 0).filled(1)
     aspect = float(
         np.clip((extent[1] + extent.mean() / 2) / (extent[0] + extent.mean() / 2), 0.5, 2)
     )

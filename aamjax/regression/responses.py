@@ -22,6 +22,7 @@ from aamjax.numerics import (
     take,
 )
 from aamjax.placement import Crop
+from aamjax.regression.locator import grid_of
 from aamjax.regression.regressors import Linear
 from aamjax.warp.sampling import Image, build_pyramid, sample
 
@@ -80,7 +81,7 @@ def respond(
     found = descriptors(maps, image, axes)
     rows, columns = found.shape[:2]
     reduced = inner(found.reshape(rows * columns, -1), maps.reduction.weights) + maps.reduction.bias
-    places = cell_places(maps.view, rows, columns).reshape(-1, 2)
+    places = cell_places(maps, 2).reshape(-1, 2)
     inputs = stored(expanded(maps.centres, with_places(reduced, places)))
     blocks = stored(inner(inputs, maps.output.weights)) + maps.output.bias
     blocks = blocks.reshape(rows, columns, 2, 2, -1).transpose(4, 0, 2, 1, 3)
@@ -122,14 +123,16 @@ def descriptors(
         return found
     if pyramid.tokens is None:
         raise ValueError("These maps were learned with a backbone, and need a pyramid with tokens.")
-    places = contract(cell_places(view, rows // 2, columns // 2), axes[:2]) + axes[2]
+    places = contract(cell_places(maps, 2), axes[:2]) + axes[2]
     return jnp.concatenate([found, pyramid.tokens.at(places[..., 0], places[..., 1])], -1)
 
 
-def cell_places(view: Crop, rows: int, columns: int) -> np.ndarray:
-    """(rows, columns, 2): the middles of a grid over a view, in object sizes from its own."""
-    step = view.width // columns / view.resolution
-    x, y = ((np.arange(n, dtype=np.float32) - (n - 1) / 2) * step for n in (columns, rows))
+def cell_places(maps: ResponseMaps, cells: int = 1) -> np.ndarray:
+    """(rows, columns, 2): a view's squares of so many cells, in object sizes from its middle."""
+    across, down = (grid_of(maps.feature, side)[1] for side in (maps.view.width, maps.view.height))
+    step = float(cells * (across[1] - across[0])) / maps.view.resolution
+    counts = len(across) // cells, len(down) // cells
+    x, y = ((np.arange(n, dtype=np.float32) - (n - 1) / 2) * step for n in counts)
     return np.stack(np.meshgrid(x, y), -1)
 
 

@@ -2,7 +2,7 @@ import pytest
 
 import aamjax
 from aamjax.cli.main import main
-from experiments.workloads import write_folder
+from experiments.subsets import write_folder
 from tests.helpers import SMALL
 
 

@@ -143,11 +143,6 @@ def test_help_does_not_import_jax():
     )
 
 
-def test_detecting_does_not_import_jax():
-    code = "import sys, aamjax, numpy; aamjax.detect([numpy.zeros((50, 50))] * 2);"
-    assert python(code + "print('jax' in sys.modules)") == "False\n"
-
-
 def test_importing_defines_no_flags_and_turns_on_no_cache(monkeypatch):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
     code = (

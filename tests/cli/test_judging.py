@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import aamjax
-from experiments.workloads import write_folder
+from experiments.subsets import write_folder
 
 
 def rows(path):

@@ -16,7 +16,7 @@ from safetensors.numpy import save_file
 import aamjax
 from aamjax.cli.main import main
 from aamjax.pipeline import encoding
-from experiments.workloads import chosen, write_folder
+from experiments.subsets import chosen, write_folder
 from tests.helpers import SEARCHING, error
 
 RECIPE = replace(SEARCHING, either_way=False)

@@ -183,3 +183,18 @@ def test_a_detectors_placement_is_not_applied_to_whole_images(fish, caplog):
     known = supervise(fish.images, None, fish.shapes, fish.boxes, None, None, False)
     assert np.isnan(known.shape_boxes).all()
     assert "boxes are not used" in caplog.text
+
+
+def test_a_block_that_is_repeated_learns_what_the_last_copy_left(fish):
+    block = dataclasses.replace(SMALL.cascade.blocks[0], noise=(0.02,))
+    same, equal = (
+        aamjax.train(*fish, recipe=dataclasses.replace(SMALL, cascade=aamjax.CascadePlan(x, 600)))
+        for x in ((block, block), (dataclasses.replace(block), block))
+    )
+    np.testing.assert_allclose(*(x.cascade[1].regressors.weights for x in (same, equal)), atol=1e-5)
+
+
+def test_labels_with_and_without_boxes_are_validated_in_their_own_order(fish):
+    boxes = np.where(np.arange(24)[:, None] % 3, fish.boxes[:24], np.nan)
+    recipe = dataclasses.replace(SMALL, folds=2)
+    assert aamjax.train(fish.images[:24], fish.shapes[:24], boxes, recipe=recipe).about.error < 0.05

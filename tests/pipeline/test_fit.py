@@ -185,3 +185,26 @@ def test_a_cascade_on_its_smaller_crops_ends_where_it_does_on_the_models(model, 
     fitter = aamjax.make_fitter(model, use="cascade")
     whole = cut.to_image(Batched(fit_crop, 1)(fitter, cut.pixels, cut.shapes).shape)
     assert error(aamjax.fit(model, images, boxes, use="cascade").shapes, whole) < 0.005
+
+
+def test_rules_are_compared_on_their_own_fits_whatever_a_levels_blend(model, new_fish):
+    blended = dataclasses.replace(model, levels=(dataclasses.replace(model.levels[-1], blend=0.3),))
+    arguments = new_fish.images, new_fish.shapes + 2, new_fish.shapes
+    rules = {"own": aamjax.rules.gauss_newton()}
+    whole, part = (
+        aamjax.compare_rules(x, *arguments, rules, iterations=5, times={"own": None})["own"].shapes
+        for x in (model, blended)
+    )
+    np.testing.assert_allclose(part, whole, atol=0.01)
+
+
+def test_what_cannot_be_done_is_named(model):
+    coarse = tuple(dataclasses.replace(x, after_cascade=False) for x in model.levels)
+    with pytest.raises(aamjax.InputError, match="history"):
+        aamjax.fit(
+            dataclasses.replace(model, levels=coarse), [np.eye(9)], [[0, 0, 8, 8]], history=True
+        )
+    with pytest.raises(aamjax.InputError, match="not both"):
+        aamjax.Algorithm(forward=True, composition=aamjax.compositions.inverse)
+    with pytest.raises(aamjax.InputError, match=r"optax\.adam:0\.03"):
+        aamjax.rule_named("optax:adam")

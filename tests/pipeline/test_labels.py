@@ -89,3 +89,18 @@ def test_two_float_channels_are_not_taken_for_grey_and_transparency(fish, caplog
     images = [np.dstack([aamjax.read_image(x) / 255] * 2) for x in fish.images[:6]]
     assert not aamjax.check_labels(images, fish.shapes[:6], floats=True).misreading
     assert "transparency" not in caplog.text
+
+
+def test_copies_of_labels_that_are_kept_elsewhere_are_not_suggested_first(fish):
+    images = [fish.images[kind] // 2 + number for number, kind in enumerate([0, 1, 1, 1, 1])]
+    labelled = Labelled(fish.images[1:2], fish.shapes[1:2])
+    assert aamjax.suggest(images, 1)[0] > 0
+    assert aamjax.suggest(images, 1, labelled=labelled).tolist() == [0]
+
+
+def test_rows_of_one_array_are_different_images(fish):
+    images, shapes = [image[..., 1] for image in fish.images[:12]], fish.shapes[:12]
+    height, width = np.max([image.shape for image in images], 0)
+    padded = [np.pad(x, ((0, height - len(x)), (0, width - x.shape[1])), "edge") for x in images]
+    listed, stacked = (aamjax.check_labels(x, shapes).subjects for x in (padded, np.stack(padded)))
+    assert stacked.tolist() == listed.tolist()

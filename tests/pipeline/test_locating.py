@@ -12,6 +12,7 @@ from aamjax.pipeline.locating import Found
 from aamjax.pipeline.searching import _every_way
 from aamjax.regression.framing import framed, learn_framing
 from aamjax.regression.locator import cells_of
+from aamjax.regression.responses import cell_places
 from tests.helpers import SEARCHING, error
 
 
@@ -235,3 +236,12 @@ def test_a_locators_best_score_is_its_filters_best_window(searching_model, fish)
     windows = np.lib.stride_tricks.sliding_window_view(cells, locator.filters.shape[2:], (1, 2))
     direct = np.einsum("cyxij,tcij->yxt", windows, locator.filters) + locator.biases
     assert scores[0] == pytest.approx(direct.max(), abs=1e-3)
+
+
+def test_a_block_of_a_small_view_lies_amid_its_cells(searching_model):
+    maps = searching_model.search.maps
+    side = maps.view.width % 8 + 48
+    maps = replace(maps, view=replace(maps.view, width=side, height=side))
+    cells, blocks = cell_places(maps), cell_places(maps, 2)
+    middles = cells.reshape(len(blocks), 2, -1, 2, 2).mean((1, 3))
+    np.testing.assert_allclose(blocks, middles, atol=1e-6)

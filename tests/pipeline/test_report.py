@@ -63,3 +63,18 @@ def test_the_plots_take_and_return_axes(model, new_fish):
         axes = Figure().add_subplot()
         assert draw(axes, *arguments) is axes
         assert axes.has_data()
+
+
+def test_feature_maps_are_shown_in_grey(new_fish, fits, tmp_path):
+    maps = [np.dstack([image / 255] * 6) for image in new_fish.images]
+    aamjax.report(tmp_path / "r.html", maps, fits)
+    source = re.findall(r'base64,([^"]*)', (tmp_path / "r.html").read_text("utf-8"))[-1]
+    assert np.median(np.ptp(Image.open(io.BytesIO(base64.b64decode(source))).convert("L"), 1)) > 50
+
+
+def test_a_contact_sheet_takes_a_shape_with_a_gap(new_fish):
+    shapes = new_fish.shapes[:1].copy()
+    whole = plots.contact_sheet(new_fish.images[:1], {"fit": shapes}).get_size_inches()
+    shapes[0, 3] = np.nan
+    sheet = plots.contact_sheet(new_fish.images[:1], {"fit": shapes})
+    assert sheet.get_size_inches() == pytest.approx(whole, rel=0.1)

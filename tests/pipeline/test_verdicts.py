@@ -74,6 +74,7 @@ def test_shapes_of_another_object_fail_with_low_confidence(fish, new_fish, boxed
         (Findings(held_out=0.3), "held-out labels are missed"),
         (Findings(held_out=0.02, support=0.05, label_support=1.5), "another object than"),
         (Findings(support=1.5, disagreement=0.3), "never settled"),
+        (Findings(support=1, label_support=1, disagreement=0.3), "never settled"),
         (Findings(support=1.2, estimated=True, points=7), "a guess"),
         (Findings(support=0.95, estimated=True), "worked"),
         (Findings(support=0.7, disagreement=0.04), "worked"),

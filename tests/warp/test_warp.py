@@ -135,3 +135,9 @@ def test_a_wrong_argument_is_named(frame, shape_model):
         warp(frame, IMAGE, shape_model.mean[:5])
     with pytest.raises(AssertionError, match="argument image has the wrong shape"):
         jax.jit(warp)(frame, IMAGE[0], shape_model.mean)
+
+
+def test_features_take_their_arguments_by_name(frame, crops):
+    image, shape = (x[0] for x in crops)
+    named = warped_features(frame, image=image, shape=shape)
+    np.testing.assert_array_equal(named, warped_features(frame, image, shape))
