@@ -3,7 +3,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from aamjax import Samples
-from aamjax.regression import random_features, ridge
+from aamjax.regression import random_features, regress, ridge
 from aamjax.regression.regressors import ridges
 
 
@@ -50,3 +50,7 @@ def test_each_subsets_ridge_is_that_of_its_own_rows():
         alone = ridge(samples_of(np.flatnonzero(subset)), 0.1)
         assert_allclose(found.weights, alone.weights, atol=1e-5)
         assert_allclose(found.bias, alone.bias, atol=1e-5)
+
+
+def test_a_model_without_a_cascade_leaves_a_shape_where_it_is(fish):
+    assert_allclose(regress((), np.zeros((1, 64, 64)), fish.shapes[0]).shape, fish.shapes[0], 1e-6)

@@ -49,8 +49,8 @@ def better_maps(
             np.delete(surveyed.examples, rows[held], 0), mean, surveyed.symmetry, recipe
         )
         rest = replace(population, shape_model=replace(modes, mean=mean))
-        if boxes and cascade.blocks and cascade.samples:
-            regressions = learn_cascade(replace(context, population=rest), cascade, labels, weights)
+        own_context = replace(context, population=rest)
+        if boxes and (regressions := learn_cascade(own_context, cascade, labels, weights)):
             fits[0, held] = rest.crops.map(regress, (regressions,), rest.starts, held).shape
         for found, factor in zip(fits[1:], _SHARPNESS, strict=True):
             sharper = with_prior(

@@ -6,7 +6,6 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from aamjax.checks import as_boxes
 from aamjax.fitting.algorithm import Algorithm
 from aamjax.io.images import ImageSource, as_images
 from aamjax.model import Model
@@ -14,7 +13,7 @@ from aamjax.numerics import concatenated
 from aamjax.pipeline.batches import Batches, fitter_for
 from aamjax.pipeline.fits import Fits
 from aamjax.pipeline.retrying import retried
-from aamjax.pipeline.starts import Regions, regions_of, searched_for, starting_shapes
+from aamjax.pipeline.starts import Regions, checked_starts, regions_of, searched_for, starts_in
 from aamjax.runtime.progress import progress_bar
 from aamjax.shape.procrustes import size
 
@@ -73,7 +72,9 @@ def track_stream(
     boxes = None if boxes is None else np.array(boxes, ndmin=2)
     count = next((len(x) for x in (initial, boxes) if x is not None), 1)  # type: ignore[arg-type]
     alone |= boxes is None and initial is None
-    last = starting_shapes(model, [as_images(frames)[0]] * count, boxes, initial)
+    opening = [as_images(frames)[0]] * count
+    corners, shapes = checked_starts(model, count, boxes, initial)
+    last = starts_in(model, opening, regions_of(opening, corners)) if shapes is None else shapes
     follow, search = (
         Batches(model, fitter_for(model, algorithm, use, iterations), 1)
         for use in ("generative", "both")
@@ -81,9 +82,7 @@ def track_stream(
 
     def region_of(frame: ImageSource, index: int, first: bool) -> Regions | None:
         if first and initial is None:
-            return regions_of(
-                [frame], None if boxes is None else as_boxes(boxes, "boxes", count)[[index]]
-            )
+            return regions_of([frame], None if corners is None else corners[[index]])
         return regions_of([frame], None) if model.search and count == 1 else None
 
     def fitted(frame: ImageSource, index: int, expected: float | None, first: bool) -> Fits:

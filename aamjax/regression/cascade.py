@@ -59,10 +59,10 @@ def regress(
         known = stored(where_visible(block.frame, pyramid, last.shape, features, mean))
         return Regressed(advance(block.shape_model, regressor, known, last.shape), features), None
 
+    result = Regressed(real(jnp.asarray(shape)), jnp.zeros(0))
     for block in cascade:
-        first = Regressed(real(jnp.asarray(shape)), jnp.zeros(block.means.shape[-1]))
+        first = Regressed(result.shape, jnp.zeros(block.means.shape[-1]))
         result, _ = lax.scan(
             functools.partial(stage, block), first, (block.regressors, block.means)
         )
-        shape = result.shape
     return result

@@ -194,7 +194,14 @@ def test_a_block_that_is_repeated_learns_what_the_last_copy_left(fish):
     np.testing.assert_allclose(*(x.cascade[1].regressors.weights for x in (same, equal)), atol=1e-5)
 
 
-def test_labels_with_and_without_boxes_are_validated_in_their_own_order(fish):
-    boxes = np.where(np.arange(24)[:, None] % 3, fish.boxes[:24], np.nan)
+def test_labels_are_validated_in_their_own_order_and_from_any_boxes(fish, monkeypatch):
+    boxes, boxed = np.where(np.arange(24)[:, None] % 3, fish.boxes[:24], np.nan), []
+
+    def watched(model, images, boxes=None, **options):
+        boxed.extend([] if boxes is None else boxes)
+        return aamjax.fit(model, images, boxes, **options)
+
+    monkeypatch.setattr("aamjax.pipeline.judging.fit", watched)
     recipe = dataclasses.replace(SMALL, folds=2)
     assert aamjax.train(fish.images[:24], fish.shapes[:24], boxes, recipe=recipe).about.error < 0.05
+    assert len(boxed) == 16
