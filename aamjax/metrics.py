@@ -24,6 +24,7 @@ __all__ = [
     "mahalanobis_errors",
     "point_errors",
     "procrustes_variance",
+    "shared_offset",
 ]
 
 THRESHOLDS = (0.02, 0.03, 0.04, 0.05)
@@ -113,6 +114,14 @@ def procrustes_variance(shapes: np.ndarray) -> float:
     turn, _, mirrored = poses(np.asarray(model.mean), shapes)
     aligned = aligned / (turn / abs(turn)) / np.linalg.norm(aligned, axis=1, keepdims=True)
     return float(np.where(mirrored[:, None], aligned.conj(), aligned).var(0, ddof=1).sum())
+
+
+def shared_offset(fitted: np.ndarray, truth: np.ndarray) -> float:
+    """The error that all fits share: each landmark's mean miss in the object's frame, in sizes."""
+    model, completed, _ = shape.learn_shape_model(truth)
+    turn, _, mirrored = poses(np.asarray(model.mean), completed)
+    misses = to_complex(fitted - truth) / turn
+    return float(abs(np.nanmean(np.where(mirrored[:, None], misses.conj(), misses), 0)).mean())
 
 
 def evaluate(

@@ -74,6 +74,7 @@ def measured(sets: data.Data, regime: str, recipe: aamjax.Recipe, seed: int) -> 
         "confidence": fits.confidence,
         "empty": empty,
         "cross-validated": model.about.error,
+        "offset": metrics.shared_offset(fits.shapes, test.shapes),
         "variance ratio": metrics.procrustes_variance(fits.shapes)
         / metrics.procrustes_variance(test.shapes),
     }
@@ -99,7 +100,7 @@ def experiment(out: Path) -> dict[str, Any]:
             errors, sure = (np.array([x[key] for x in found]) for key in ("errors", "confidence"))
             means, right = errors.mean(1), errors <= metrics.FAILURE
             row = {"preset": preset, "regime": regime, "test": means.mean(), "range": np.ptp(means)}
-            for key in ("train", "cross-validated", "variance ratio", "seconds"):
+            for key in ("train", "cross-validated", "offset", "variance ratio", "seconds"):
                 row[key] = np.mean([x[key] for x in found]) if found[0].get(key) else None
             empty = np.ravel([x["empty"] or [] for x in found])
             row |= {

@@ -19,26 +19,15 @@ from scipy.stats import spearmanr
 import aamjax
 from aamjax import Labelled
 from experiments import common
-from experiments.subsets import read_splits, rows_of, splits
+from experiments.subsets import EVERY_SET, parts_of, rows_of, splits
 from experiments.tables import Remark, write_table
 
 _BACKBONE = flags.DEFINE_string("backbone", None, "Construct with this backbone.")
-_SETS = flags.DEFINE_list(
-    "sets", "snails,mice,lips,spines,runners,faces,lungs,skulls,wings,imm", "Folders in --data."
-)
+_SETS = flags.DEFINE_list("sets", EVERY_SET, "Folders in --data.")
 _REGIMES = flags.DEFINE_list("regimes", "labelled,shapes", "Of prior: its labels, or its shapes.")
 _TUNE = flags.DEFINE_bool("tune", False, "Estimate the coefficients, on training images.")
 
-_PRIOR, _MOST_FOR_TUNING = 20, 300
-
-
-def parts_of(folder: Path) -> list[Labelled]:
-    """Prior, train and test. An unsplit folder gives its first 20, and the rest in halves."""
-    if (folder / "prior").is_dir():
-        return read_splits(folder)
-    every = aamjax.read_labelled(folder)
-    rows = np.arange(len(every.images))
-    return [rows_of(every, x) for x in (rows[:_PRIOR], *np.array_split(rows[_PRIOR:], 2))]
+_MOST_FOR_TUNING = 300
 
 
 def fitted(regime: str, prior: Labelled, train: Labelled, test: Labelled) -> dict[str, Any]:

@@ -9,7 +9,10 @@ from PIL import Image
 import aamjax
 from aamjax import Labelled
 
+EVERY_SET = "snails,mice,lips,spines,runners,faces,lungs,skulls,wings,imm"
+
 _SPLITS = ("prior", "train", "test")
+_PRIOR = 20
 
 
 def rows_of(data: Labelled, rows: np.ndarray) -> Labelled:
@@ -50,6 +53,15 @@ def splits(data: str | None, scratch: Path, counts: Sequence[int], seed: int) ->
 def read_splits(folder: Path) -> list[Labelled]:
     """Its prior, train and test."""
     return [aamjax.read_labelled(folder / name) for name in _SPLITS]
+
+
+def parts_of(folder: Path) -> list[Labelled]:
+    """Prior, train and test. An unsplit folder gives its first 20, and the rest in halves."""
+    if (folder / "prior").is_dir():
+        return read_splits(folder)
+    every = aamjax.read_labelled(folder)
+    rows = np.arange(len(every.images))
+    return [rows_of(every, x) for x in (rows[:_PRIOR], *np.array_split(rows[_PRIOR:], 2))]
 
 
 def write_folder(folder: Path, data: Labelled) -> None:

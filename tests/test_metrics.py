@@ -63,6 +63,14 @@ def test_procrustes_variance_ignores_pose_and_grows_with_the_square_of_deformati
     assert ratio == pytest.approx(4, rel=0.02)
 
 
+def test_an_offset_is_shared_if_it_turns_with_the_object(shape_model):
+    turns = 50 * np.exp(2j * np.pi * np.arange(12)[:, None] / 12)
+    mean = np.tile(shape_model.mean, (12, 1, 1))
+    truth, fitted = (moved(mean, turns, offset * turns) for offset in (0, 0.03 + 0.04j))
+    assert metrics.shared_offset(fitted, truth) == pytest.approx(0.05, rel=0.1)
+    assert metrics.shared_offset(truth + 2, truth) < 1e-4
+
+
 @pytest.mark.parametrize("points", [[0, 4], [-1], [True, False, True, True]])
 def test_points_that_the_shapes_do_not_have_are_refused(points):
     with pytest.raises(InputError, match="from 0 to 3"):

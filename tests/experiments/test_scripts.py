@@ -242,6 +242,11 @@ def test_suggested_labels_are_compared_with_random_ones(tmp_path):
     assert mean["ratio"] == fish["suggested"] / fish["random"] != 1
 
 
+def test_spoilt_labels_are_named_more_often_than_sound_ones(tmp_path):
+    fish, _ = run("label_check", tmp_path)[0]["rows"]
+    assert fish["reversed"] > 0.5 > fish["unaltered"]
+
+
 def test_growth_watches_the_commands_own_process(tmp_path):
     results, figures = run("growth", tmp_path)
     (row,) = results["rows"]
