@@ -29,6 +29,7 @@ from aamjax.pipeline.encoding import Encoding
 from aamjax.pipeline.fits import Fits, judged
 from aamjax.pipeline.judging import Run, judged_model, rated_as_found
 from aamjax.pipeline.labels import LabelCheck
+from aamjax.pipeline.showing import shown_to
 from aamjax.placement import Crop, to_crop, to_image, windows_of
 from aamjax.regression.framing import framed
 from aamjax.runtime.devices import from_leader, joined, own_share
@@ -182,8 +183,13 @@ def _cut(job: Job, surveyed: Survey, recipe: Recipe, shapes: np.ndarray) -> _Cut
     with progress_bar("Reading", len(images), job.progress) as bar:
         crops, usable, sizes = store_crops(crop, images, transforms[own], bar.update)
     usable, sizes = joined((usable, sizes), own, len(shapes))
-    shown = job.encoding and job.encoding.shown(
-        known, np.flatnonzero(usable), crop, transforms[usable], bool(surveyed.symmetry)
+    shown = job.encoding and shown_to(
+        job.encoding,
+        known,
+        np.flatnonzero(usable),
+        crop,
+        transforms[usable],
+        bool(surveyed.symmetry),
     )
     population = Population(
         CropSet(crops, own[usable], shown),

@@ -25,12 +25,12 @@ from aamjax.numerics import with_rows
 from aamjax.pipeline.batches import Batches, fitter_for
 from aamjax.pipeline.building import Construction, Job, build
 from aamjax.pipeline.crop_set import viewer_of
-from aamjax.pipeline.encoding import encoding_for
 from aamjax.pipeline.fit import fit
 from aamjax.pipeline.fits import Fits
 from aamjax.pipeline.labels import LabelCheck, check_labels
 from aamjax.pipeline.retrying import retried
 from aamjax.pipeline.searching import searched
+from aamjax.pipeline.showing import encoding_for
 from aamjax.pipeline.starts import Regions
 from aamjax.pipeline.supervision import supervise
 from aamjax.runtime.devices import shared_out

@@ -17,7 +17,7 @@ from aamjax.construction.population import Viewer
 from aamjax.io.crops import cut_crops
 from aamjax.io.images import ImageSource, float_channels
 from aamjax.numerics import concatenated
-from aamjax.pipeline.encoding import Shown
+from aamjax.pipeline.showing import Shown
 from aamjax.placement import Crop
 from aamjax.regression.responses import ResponseMaps
 from aamjax.runtime import devices

@@ -18,6 +18,7 @@ from aamjax.numerics import by_rows
 from aamjax.pipeline.building import Job
 from aamjax.pipeline.crop_set import held
 from aamjax.pipeline.locating import Found, find
+from aamjax.pipeline.showing import shown_to
 from aamjax.placement import Crop, is_flat, other_ways, to_crop, to_image, windows_of
 from aamjax.regression.framing import framed, learn_framing
 from aamjax.regression.locator import sizes_for
@@ -113,8 +114,8 @@ def _labelled(
         surveyed.symmetry.partners if surveyed.symmetry else None,
         frames_of(model, crop),
     )
-    shown = job.encoding and job.encoding.shown(
-        job.known, rows[usable], crop, transforms[usable], partners is not None
+    shown = job.encoding and shown_to(
+        job.encoding, job.known, rows[usable], crop, transforms[usable], partners is not None
     )
     everyone = np.ones(len(labels), bool)
     return (

@@ -1,16 +1,24 @@
 """Progress bars, on standard error."""
 
 import sys
+import threading
 from collections.abc import Iterable
 
 from tqdm import tqdm
+
+
+class _Bar(tqdm):
+    """With a lock for threads. tqdm's own is for processes, and starts one to look after it."""
+
+
+_Bar.set_lock(threading.RLock())
 
 
 def progress_bar(
     description: str, total: float, shown: bool, items: Iterable | None = None
 ) -> tqdm:
     """A bar with the time remaining. In a log file it is redrawn only now and then."""
-    return tqdm(
+    return _Bar(
         items,
         desc=description,
         total=total,

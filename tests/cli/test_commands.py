@@ -143,6 +143,11 @@ def test_help_does_not_import_jax():
     )
 
 
+def test_a_progress_bar_starts_no_process():
+    code = "from aamjax.runtime.progress import *; import psutil; bar = progress_bar('', 1, True);"
+    assert python(code + "print(psutil.Process().children())") == "[]\n"
+
+
 def test_importing_defines_no_flags_and_turns_on_no_cache(monkeypatch):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
     code = (

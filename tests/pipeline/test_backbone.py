@@ -113,7 +113,7 @@ def test_tokens_follow_what_grey_features_cannot_see(built, new_fish):
 
 @pytest.mark.filterwarnings("ignore::aamjax.FailedRun")
 def test_an_interrupted_run_shows_the_backbone_nothing_twice(built, tinted, tmp_path, monkeypatch):
-    seen, run = [], encoding._run
+    seen, run = [], encoding.tokens_of
 
     def counted(backbone, reduction, view):
         seen.extend([view.tobytes()] * (reduction is not None))
@@ -122,7 +122,7 @@ def test_an_interrupted_run_shows_the_backbone_nothing_twice(built, tinted, tmp_
     def interrupt(kind, shapes):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(encoding, "_run", counted)
+    monkeypatch.setattr(encoding, "tokens_of", counted)
     options = {"backbone": own(), "checkpoint": tmp_path / "run"}
     with pytest.raises(KeyboardInterrupt):
         constructed(tinted, **options, observe=interrupt)
