@@ -26,7 +26,7 @@ from aamjax.pipeline.batches import Batches, fitter_for
 from aamjax.pipeline.building import Construction, Job, build
 from aamjax.pipeline.crop_set import viewer_of
 from aamjax.pipeline.fit import fit
-from aamjax.pipeline.fits import Fits
+from aamjax.pipeline.fits import Fits, merits
 from aamjax.pipeline.labels import LabelCheck, check_labels
 from aamjax.pipeline.retrying import retried
 from aamjax.pipeline.searching import searched
@@ -150,7 +150,10 @@ def _checked(job: Job) -> LabelCheck:
 def _with_second_tries(
     built: Construction, known: Supervision, undecided: np.ndarray
 ) -> Construction:
-    """The finished model fits the undecided objects afresh, and looks again for the doubtful."""
+    """The finished model looks again for the undecided objects, and for the doubtful.
+
+    It has not learned from the first kind, so it can judge their shapes against fresh fits.
+    """
     model, fits = built.model, built.fits
     found, undecided = np.isin(fits.status, ("ok", "doubtful")), undecided[: len(fits.shapes)]
 
@@ -159,7 +162,10 @@ def _with_second_tries(
 
     if len(rows := np.flatnonzero(found & undecided)):
         boxes = known.boxes[rows] if known.uses_boxes else None
-        fits = with_rows(fits, rows, fit(model, images(rows), boxes))
+        fresh = fit(model, images(rows), boxes)
+        kept = fit(model, images(rows), initial=fits.shapes[rows])
+        better = np.flatnonzero(merits(kept) > merits(fresh))
+        fits = with_rows(fits, rows, with_rows(fresh, better, kept, better))
     below = _SURE if model.search and model.search.always else min(model.turn_below, _SURE)
     rows = np.flatnonzero(found & ~undecided & (fits.recognition < below))
     if len(rows) and model.turn_below:

@@ -11,7 +11,7 @@ from aamjax.io.images import ImageSource, as_images
 from aamjax.model import Model
 from aamjax.numerics import concatenated
 from aamjax.pipeline.batches import Batches, fitter_for
-from aamjax.pipeline.fits import Fits
+from aamjax.pipeline.fits import Fits, merits
 from aamjax.pipeline.retrying import retried
 from aamjax.pipeline.starts import Regions, checked_starts, regions_of, searched_for, starts_in
 from aamjax.runtime.progress import progress_bar
@@ -127,7 +127,6 @@ def _dropped(recognition: float, expected: float) -> bool:
 
 
 def _surest(*candidates: Fits) -> Fits:
-    """Only the confidence knows how strongly the maps usually respond."""
     every = concatenated(candidates)
-    best = np.argmax(every.recognition * every.confidence)
+    best = np.argmax(merits(every))
     return jax.tree.map(lambda leaf: leaf[best, None], every)

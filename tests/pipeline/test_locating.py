@@ -1,6 +1,7 @@
 """Objects that lie anywhere in their pictures, turned any way."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import aamjax
+from aamjax.pipeline.construct import _with_second_tries
 from aamjax.pipeline.locating import Found
 from aamjax.pipeline.searching import _every_way
 from aamjax.regression.framing import framed, learn_framing
@@ -47,6 +49,16 @@ def test_unlabelled_and_new_objects_are_found_at_any_place_and_angle(built, aren
     assert errors.mean() < 0.025
     assert error(aamjax.fit(built.model, new.images).shapes, new.shapes) < 0.025
     assert error(aamjax.fit(replace(built.model, search=None), new.images).shapes, new.shapes) > 0.5
+
+
+def test_an_undecided_object_keeps_the_better_of_its_shape_and_a_fresh_fit(built, arena):
+    images, truth, undecided = arena.images[24:32], arena.shapes[24:32], np.ones(8, bool)
+    known = SimpleNamespace(images=images, uses_boxes=False)
+    fits, search = aamjax.fit(built.model, images), built.model.search
+    blind = replace(search, locator=replace(search.locator, filters=0 * search.locator.filters))
+    for model, shapes in (replace(built.model, search=blind), truth), (built.model, truth + 60):
+        before = built._replace(model=model, fits=fits._replace(shapes=shapes))
+        assert error(_with_second_tries(before, known, undecided).fits.shapes, truth) < 0.025
 
 
 def test_a_few_objects_that_score_like_clutter_or_poorly_in_a_rare_way_are_undecided():
