@@ -37,6 +37,7 @@ from aamjax.runtime.devices import shared_out
 
 _log = logging.getLogger("aamjax")
 _SURE = 0.9
+_ODDS = 2  # What a found shape needs over a fresh fit. The stages have polished it, right or wrong.
 _NAMED = 30
 
 
@@ -164,7 +165,8 @@ def _with_second_tries(
         boxes = known.boxes[rows] if known.uses_boxes else None
         fresh = fit(model, images(rows), boxes)
         kept = fit(model, images(rows), initial=fits.shapes[rows])
-        better = np.flatnonzero(merits(kept) > merits(fresh))
+        old, new = merits(kept), merits(fresh)
+        better = np.flatnonzero(old * (1 - new) > _ODDS * new * (1 - old))
         fits = with_rows(fits, rows, with_rows(fresh, better, kept, better))
     below = _SURE if model.search and model.search.always else min(model.turn_below, _SURE)
     rows = np.flatnonzero(found & ~undecided & (fits.recognition < below))
