@@ -25,19 +25,17 @@ from aamjax.numerics import with_rows
 from aamjax.pipeline.batches import Batches, fitter_for
 from aamjax.pipeline.building import Construction, Job, build
 from aamjax.pipeline.crop_set import viewer_of
-from aamjax.pipeline.fit import fit
-from aamjax.pipeline.fits import Fits, merits
+from aamjax.pipeline.fits import Fits
 from aamjax.pipeline.labels import LabelCheck, check_labels
 from aamjax.pipeline.retrying import retried
 from aamjax.pipeline.searching import searched
 from aamjax.pipeline.showing import encoding_for
-from aamjax.pipeline.starts import Regions
+from aamjax.pipeline.starts import Regions, searched_for
 from aamjax.pipeline.supervision import supervise
 from aamjax.runtime.devices import shared_out
 
 _log = logging.getLogger("aamjax")
 _SURE = 0.9
-_ODDS = 2  # What a found shape needs over a fresh fit. The stages have polished it, right or wrong.
 _NAMED = 30
 
 
@@ -153,30 +151,30 @@ def _with_second_tries(
 ) -> Construction:
     """The finished model looks again for the undecided objects, and for the doubtful.
 
-    It has not learned from the first kind, so it can judge their shapes against fresh fits.
+    It has not learned from the first kind, so its search can judge their shapes beside its own.
     """
     model, fits = built.model, built.fits
     found, undecided = np.isin(fits.status, ("ok", "doubtful")), undecided[: len(fits.shapes)]
-
-    def images(rows: np.ndarray) -> list[ImageSource]:
-        return [known.images[row] for row in rows.tolist()]
-
-    if len(rows := np.flatnonzero(found & undecided)):
-        boxes = known.boxes[rows] if known.uses_boxes else None
-        fresh = fit(model, images(rows), boxes)
-        kept = fit(model, images(rows), initial=fits.shapes[rows])
-        old, new = merits(kept), merits(fresh)
-        better = np.flatnonzero(old * (1 - new) > _ODDS * new * (1 - old))
-        fits = with_rows(fits, rows, with_rows(fresh, better, kept, better))
     below = _SURE if model.search and model.search.always else min(model.turn_below, _SURE)
-    rows = np.flatnonzero(found & ~undecided & (fits.recognition < below))
-    if len(rows) and model.turn_below:
-        batches = Batches(model, fitter_for(model, None), len(known.images))
+    doubtful = ~undecided & (fits.recognition < below) & bool(model.turn_below)
+    if not (found & (undecided | doubtful)).any():
+        return built
+    batches = Batches(model, fitter_for(model, None), len(known.images))
 
-        def again(ours: np.ndarray) -> Fits:
-            regions = Regions(known.boxes[ours], known.uses_boxes)
-            own = jax.tree.map(lambda x: x[ours], fits)
-            return retried(batches, own, images(ours), regions, EVERY_FIT)
+    def objects(rows: np.ndarray) -> tuple[list[ImageSource], Regions]:
+        images = [known.images[row] for row in rows.tolist()]
+        return images, Regions(known.boxes[rows], known.uses_boxes)
 
-        fits = with_rows(fits, rows, shared_out(again, rows))
+    def afresh(rows: np.ndarray) -> Fits:
+        images, regions = objects(rows)
+        starts = searched_for(model, images, regions, guesses=built.fits.shapes[rows]).shapes
+        return retried(batches, batches.once(images, starts), images, regions, model.turn_below)
+
+    def again(rows: np.ndarray) -> Fits:
+        own = jax.tree.map(lambda x: x[rows], built.fits)
+        return retried(batches, own, *objects(rows), EVERY_FIT)
+
+    for chosen, second_try in (undecided, afresh), (doubtful, again):
+        if len(rows := np.flatnonzero(found & chosen)):
+            fits = with_rows(fits, rows, shared_out(second_try, rows))
     return built._replace(fits=fits)

@@ -64,11 +64,6 @@ class Fits(NamedTuple):
         ]
 
 
-def merits(fits: Fits) -> np.ndarray:
-    """For choosing among an object's fits. Only the confidence knows the maps' usual response."""
-    return fits.recognition * fits.confidence
-
-
 def whole_image_boxes(images: Sequence[ImageSource]) -> np.ndarray:
     """Each image as its own box. An unreadable one gets any box, and is reported when it is cut."""
 

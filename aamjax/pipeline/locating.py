@@ -56,6 +56,7 @@ def find(
     fitted: np.ndarray | None = None,
     advance: Callable[[int], object] = int,
     encoding: Encoding | None = None,
+    guesses: np.ndarray | None = None,
 ) -> Found:
     """The object whose middle lies in each of (objects, 4) regions.
 
@@ -68,11 +69,23 @@ def find(
         fitted: Earlier fits. One that the locator clearly confirms gets NaN, and no more work.
         advance: Is told of each object that is done.
         encoding: In place of the search's own encoder.
+        guesses: Shapes to judge beside the locator's, at the least score that is judged.
     """
     mean, maps = np.asarray(search.maps.mean), replicated(replace(search.maps, octave=0))
     crop, tiles = Crop.around(mean, maps.view.resolution, 1), _Tiles(search.locator, sizes)
     if search.encoder and not encoding:
         encoding = Encoding(search.encoder)
+
+    def best_of(image: ImageSource, rivals: Found) -> Found:
+        transforms, copies = crop.transforms(mean, rivals.shapes), [image] * len(rivals.shapes)
+        crops, _ = cut_crops(crop, copies, transforms, quiet=True)
+        tokens = encoding and encoding.tokens(crop, copies, transforms)
+        inputs = crops, tokens, to_crop(transforms, rivals.shapes)
+        each = (jax.tree.map(lambda x, k=k: x[k, None], inputs) for k in range(len(copies)))
+        fits, responses = map(np.asarray, concatenated([_judged(maps, *x) for x in each]))
+        merits = np.log(responses.clip(1e-3) * rivals.scores.clip(1e-3) ** 0.5)
+        best = merits.argmax(keepdims=True)
+        return Found(to_image(transforms, fits)[best], merits[best], rivals.ways[best])
 
     def one(row: int) -> Found:
         image, rivals = images[row], []
@@ -87,19 +100,11 @@ def find(
             leaders = starts[scores >= _CONFIRMING * scores.max()]
             if len(leaders) and (misses(leaders, fitted[row, None]) < _SAME).all():
                 return Found(fitted[row, None] * np.nan, np.zeros(1, np.float32), np.zeros(1, int))
-        transforms = crop.transforms(mean, starts[kept])
-        crops, _ = cut_crops(crop, [image] * len(kept), transforms, quiet=True)
-        tokens = encoding and encoding.tokens(crop, [image] * len(kept), transforms)
-        inputs = crops, tokens, to_crop(transforms, starts[kept])
-        each = (jax.tree.map(lambda x, k=k: x[k, None], inputs) for k in range(len(kept)))
-        fits, responses = map(np.asarray, concatenated([_judged(maps, *x) for x in each]))
-        merits = np.log(responses.clip(1e-3) * scores[kept].clip(1e-3) ** 0.5)
-        best = merits.argmax()
-        return Found(
-            to_image(transforms, fits)[best, None],
-            merits[best, None],
-            np.array(list(ways))[kept[best, None] // _HYPOTHESES],
-        )
+        rest = Found(starts[kept], scores[kept], np.array(list(ways))[kept // _HYPOTHESES])
+        if guesses is not None:
+            guess = Found(guesses[row, None], _HOPELESS * rest.scores[:1], np.zeros(1, int))
+            rest = concatenated([rest, guess])
+        return best_of(image, rest)
 
     parts = []
     for part in in_threads(one, range(len(images))):

@@ -67,12 +67,13 @@ def searched_for(
     regions: Regions,
     flips: Sequence[int] = (),
     fitted: np.ndarray | None = None,
+    guesses: np.ndarray | None = None,
 ) -> Found:
     """`find`, with the model's search and sizes: upright, and under those ``flips``."""
     assert model.search is not None
     sizes = sizes_for(model.search.locator, model.uses_boxes, regions.given)
     ways = {0: 1.0} | dict.fromkeys(flips, _SEEN_FLIP if model.always_flips else _UNSEEN_FLIP)
-    return find(model.search, images, regions.corners, sizes, ways, fitted)
+    return find(model.search, images, regions.corners, sizes, ways, fitted, guesses=guesses)
 
 
 def regions_of(images: Sequence[ImageSource], boxes: np.ndarray | None) -> Regions:

@@ -11,9 +11,15 @@ from aamjax.io.images import ImageSource, as_images
 from aamjax.model import Model
 from aamjax.numerics import concatenated
 from aamjax.pipeline.batches import Batches, fitter_for
-from aamjax.pipeline.fits import Fits, merits
+from aamjax.pipeline.fits import Fits
 from aamjax.pipeline.retrying import retried
-from aamjax.pipeline.starts import Regions, checked_starts, regions_of, searched_for, starts_in
+from aamjax.pipeline.starts import (
+    Regions,
+    checked_starts,
+    regions_of,
+    searched_for,
+    starting_shapes,
+)
 from aamjax.runtime.progress import progress_bar
 from aamjax.shape.procrustes import size
 
@@ -72,9 +78,8 @@ def track_stream(
     boxes = None if boxes is None else np.array(boxes, ndmin=2)
     count = next((len(x) for x in (initial, boxes) if x is not None), 1)  # type: ignore[arg-type]
     alone |= boxes is None and initial is None
-    opening = [as_images(frames)[0]] * count
-    corners, shapes = checked_starts(model, count, boxes, initial)
-    last = starts_in(model, opening, regions_of(opening, corners)) if shapes is None else shapes
+    boxes, initial = checked_starts(model, count, boxes, initial)
+    last = starting_shapes(model, [as_images(frames)[0]] * count, boxes, initial)
     follow, search = (
         Batches(model, fitter_for(model, algorithm, use, iterations), 1)
         for use in ("generative", "both")
@@ -82,7 +87,7 @@ def track_stream(
 
     def region_of(frame: ImageSource, index: int, first: bool) -> Regions | None:
         if first and initial is None:
-            return regions_of([frame], None if corners is None else corners[[index]])
+            return regions_of([frame], None if boxes is None else boxes[[index]])
         return regions_of([frame], None) if model.search and count == 1 else None
 
     def fitted(frame: ImageSource, index: int, expected: float | None, first: bool) -> Fits:
@@ -127,6 +132,7 @@ def _dropped(recognition: float, expected: float) -> bool:
 
 
 def _surest(*candidates: Fits) -> Fits:
+    """Only the confidence knows how strongly the maps usually respond."""
     every = concatenated(candidates)
-    best = np.argmax(merits(every))
+    best = np.argmax(every.recognition * every.confidence)
     return jax.tree.map(lambda leaf: leaf[best, None], every)

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import aamjax
 from aamjax.pipeline.construct import _with_second_tries
+from aamjax.pipeline.fits import whole_image_boxes
 from aamjax.pipeline.locating import Found
 from aamjax.pipeline.searching import _every_way
 from aamjax.regression.framing import framed, learn_framing
@@ -53,7 +54,7 @@ def test_unlabelled_and_new_objects_are_found_at_any_place_and_angle(built, aren
 
 def test_an_undecided_object_keeps_the_better_of_its_shape_and_a_fresh_fit(built, arena):
     images, truth, undecided = arena.images[24:32], arena.shapes[24:32], np.ones(8, bool)
-    known = SimpleNamespace(images=images, uses_boxes=False)
+    known = SimpleNamespace(images=images, boxes=whole_image_boxes(images), uses_boxes=False)
     fits, search = aamjax.fit(built.model, images), built.model.search
     blind = replace(search, locator=replace(search.locator, filters=0 * search.locator.filters))
     for model, shapes in (replace(built.model, search=blind), truth), (built.model, truth + 60):
