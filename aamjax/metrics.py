@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from aamjax import shape
 from aamjax.checks import as_shapes
 from aamjax.errors import InputError
-from aamjax.shape.procrustes import poses, size, to_complex
+from aamjax.shape.procrustes import size, to_complex, unposed
 from aamjax.status import FAILED, FAILURE
 
 __all__ = [
@@ -110,18 +110,16 @@ def failure_rate(errors: ArrayLike, limit: float = FAILURE) -> float:
 def procrustes_variance(shapes: np.ndarray) -> float:
     """The mean squared distance of shapes from their mean, aligned and of unit centroid size."""
     model, shapes, _ = shape.learn_shape_model(shapes)
-    aligned = to_complex(shapes) - to_complex(shapes).mean(1, keepdims=True)
-    turn, _, mirrored = poses(np.asarray(model.mean), shapes)
-    aligned = aligned / (turn / abs(turn)) / np.linalg.norm(aligned, axis=1, keepdims=True)
-    return float(np.where(mirrored[:, None], aligned.conj(), aligned).var(0, ddof=1).sum())
+    aligned = to_complex(unposed(np.asarray(model.mean), shapes, shapes))
+    aligned -= aligned.mean(1, keepdims=True)
+    return float((aligned / np.linalg.norm(aligned, axis=1, keepdims=True)).var(0, ddof=1).sum())
 
 
 def shared_offset(fitted: np.ndarray, truth: np.ndarray) -> float:
     """The error that all fits share: each landmark's mean miss in the object's frame, in sizes."""
     model, completed, _ = shape.learn_shape_model(truth)
-    turn, _, mirrored = poses(np.asarray(model.mean), completed)
-    misses = to_complex(fitted - truth) / turn
-    return float(abs(np.nanmean(np.where(mirrored[:, None], misses.conj(), misses), 0)).mean())
+    ours, theirs = (unposed(np.asarray(model.mean), completed, x) for x in (fitted, truth))
+    return float(np.linalg.norm(np.nanmean(ours - theirs, 0), axis=-1).mean())
 
 
 def evaluate(

@@ -7,7 +7,6 @@ split. With --tune, no test image is used: a third of train is held out, and the
 of `aamjax.fitting.confidence` and `aamjax.construction.calibration` are estimated on it.
 """
 
-import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from scipy.stats import spearmanr
 import aamjax
 from aamjax import Labelled
 from experiments import common
-from experiments.subsets import EVERY_SET, parts_of, rows_of, splits
+from experiments.subsets import EVERY_SET, named_sets, parts_of, rows_of
 from experiments.tables import Remark, write_table
 
 _BACKBONE = flags.DEFINE_string("backbone", None, "Construct with this backbone.")
@@ -109,9 +108,7 @@ def _centred(values: np.ndarray) -> np.ndarray:
 def experiment(out: Path) -> dict[str, Any]:
     runs, found = common.Runs(out), {}
     counts = (10, 30, 12) if common.QUICK.value else (20, 150, 60)
-    with tempfile.TemporaryDirectory() as scratch:
-        top = splits(common.DATA.value, Path(scratch), counts, 3 * common.SEED.value)
-        sets = {x: top / x for x in _SETS.value} if common.DATA.value else {"fish": top}
+    with named_sets(common.DATA.value, _SETS.value, counts, common.SEED.value) as sets:
         for name, folder in sets.items():
             prior, train, test = parts_of(folder)
             if _TUNE.value:

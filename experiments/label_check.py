@@ -6,7 +6,6 @@ Each draw is of 20 labels from a set's prior and train. They are checked as they
 three of them spoilt: two landmarks swapped, the order reversed, and the labels of another image.
 """
 
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from absl import flags
 import aamjax
 from aamjax import Labelled
 from experiments import common
-from experiments.subsets import EVERY_SET, joined, parts_of, rows_of, splits
+from experiments.subsets import EVERY_SET, joined, named_sets, parts_of, rows_of
 from experiments.tables import write_table
 
 _SETS = flags.DEFINE_list("sets", EVERY_SET, "Folders in --data.")
@@ -40,9 +39,7 @@ def named(labels: Labelled, rng: np.random.Generator) -> list[float]:
 
 def experiment(out: Path) -> dict[str, Any]:
     rng, shares = np.random.default_rng(common.SEED.value), {}
-    with tempfile.TemporaryDirectory() as scratch:
-        top = splits(common.DATA.value, Path(scratch), (20, 20, 1), 3 * common.SEED.value)
-        sets = {x: top / x for x in _SETS.value} if common.DATA.value else {"fish": top}
+    with named_sets(common.DATA.value, _SETS.value, (20, 20, 1), common.SEED.value) as sets:
         for name, folder in sets.items():
             labels = joined(*parts_of(folder)[:2])
             draws = range(2 if common.QUICK.value else _DRAWS.value)

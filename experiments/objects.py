@@ -25,7 +25,7 @@ from aamjax import Labelled
 from experiments import common
 from experiments.calling_peers import PEERS, run_peer
 from experiments.peers.timing import one_by_one
-from experiments.subsets import read_splits, some, splits
+from experiments.subsets import named_sets, read_splits, some
 from experiments.tables import Remark, write_table
 
 _BACKBONE = flags.DEFINE_string("backbone", None, "Construct with this backbone too.")
@@ -142,9 +142,7 @@ def measured(name: str, folder: Path, count: int, runs: common.Runs) -> dict[str
 def experiment(out: Path) -> dict[str, Any]:
     runs, counts = common.Runs(out), (10, 20, 8) if common.QUICK.value else (20, 100, 60)
     labels = sorted(map(int, _LABELS.value))
-    with tempfile.TemporaryDirectory() as scratch:
-        top = splits(common.DATA.value, Path(scratch), counts, 3 * common.SEED.value)
-        sets = {x: top / x for x in _SETS.value} if common.DATA.value else {"fish": top}
+    with named_sets(common.DATA.value, _SETS.value, counts, common.SEED.value) as sets:
         each = {name: [measured(name, x, n, runs) for n in labels] for name, x in sets.items()}
     write_table(out / "objects.md", rows := [row for own in each.values() for row in own])
     if len(labels) > 1:

@@ -1,6 +1,8 @@
 """Choosing among labelled objects, and folders of them. Importing this defines no flag."""
 
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +50,16 @@ def splits(data: str | None, scratch: Path, counts: Sequence[int], seed: int) ->
     for offset, (name, count) in enumerate(zip(_SPLITS, counts, strict=True)):
         write_folder(scratch / name, aamjax.synthetic.generate(count, seed=seed + offset))
     return scratch
+
+
+@contextmanager
+def named_sets(
+    data: str | None, names: Sequence[str], counts: Sequence[int], seed: int
+) -> Iterator[dict[str, Path]]:
+    """Those folders in ``data``; or without it, one of generated fish, until the block ends."""
+    with tempfile.TemporaryDirectory() as scratch:
+        top = splits(data, Path(scratch), counts, len(_SPLITS) * seed)
+        yield {x: top / x for x in names} if data else {"fish": top}
 
 
 def read_splits(folder: Path) -> list[Labelled]:

@@ -6,7 +6,6 @@ DIR is as for `experiments.objects`. Labels are drawn from prior and train toget
 learns from them. With --tune, the error is that of the images that were not drawn, and not of test.
 """
 
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from absl import flags
 import aamjax
 from aamjax import Labelled
 from experiments import common
-from experiments.subsets import joined, read_splits, rows_of, splits
+from experiments.subsets import joined, named_sets, read_splits, rows_of
 from experiments.tables import write_table
 
 _SETS = flags.DEFINE_list("sets", "snails,mice,lips,spines,runners", "Folders in --data.")
@@ -48,9 +47,7 @@ def errors(pool: Labelled, test: Labelled) -> dict[str, float]:
 def experiment(out: Path) -> dict[str, Any]:
     runs, rows = common.Runs(out), []
     counts = (10, 20, 8) if common.QUICK.value else (20, 100, 60)
-    with tempfile.TemporaryDirectory() as scratch:
-        top = splits(common.DATA.value, Path(scratch), counts, 3 * common.SEED.value)
-        sets = {x: top / x for x in _SETS.value} if common.DATA.value else {"fish": top}
+    with named_sets(common.DATA.value, _SETS.value, counts, common.SEED.value) as sets:
         for name, folder in sets.items():
             prior, train, test = read_splits(folder)
             pool = joined(prior, train)._replace(boxes=None)

@@ -78,10 +78,14 @@ def overlaid(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
 
 def deviations_from(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
     """(shapes, 2 * points): how each differs from the mean, once its pose is taken off."""
+    return (unposed(mean, shapes, shapes) - np.asarray(mean, float)).reshape(len(shapes), -1)
+
+
+def unposed(mean: np.ndarray, shapes: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Points of each shape's image, in the frame where that shape lies over the mean."""
     turn, shift, mirrored = poses(mean, shapes)
-    aligned = (to_complex(shapes) - shift) / turn
-    upright = to_points(np.where(mirrored[:, None], aligned.conj(), aligned))
-    return (upright - np.asarray(mean, float)).reshape(len(shapes), -1)
+    aligned = (to_complex(points) - shift) / turn
+    return to_points(np.where(mirrored[:, None], aligned.conj(), aligned))
 
 
 def poses(mean: np.ndarray, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
