@@ -11,12 +11,11 @@ from aamjax.construction.plans import LocatorPlan
 from aamjax.construction.population import Viewer
 from aamjax.numerics import each_of
 from aamjax.placement import Crop, affine, to_crop
-from aamjax.regression.locator import SIZE_STEP, Locator, cells_of, grid_of
+from aamjax.regression.locator import ANGLE_STEP, SIZE_STEP, Locator, cells_of, grid_of
 from aamjax.regression.regressors import ridges
 from aamjax.samples import Batch, Samples, padded_batches
 from aamjax.shape.procrustes import poses, robust_mean, to_complex, to_points
 
-_ANGLE_STEP = np.pi / 10
 _DEVIATIONS = 2.5  # The search covers so many of the labels' deviations, either way.
 _MOST_SIZE_STEPS = 5
 _SIDE = 8  # Of a view that is learned from, in object sizes.
@@ -62,7 +61,7 @@ def learn_locators(
 
     def batch(chosen: np.ndarray, count: int) -> Batch:
         noise, like = rng.standard_normal((3, _BATCH)), rng.integers(0, len(angles), _BATCH)
-        angle = angles[like] + 0.6 * _ANGLE_STEP * noise[0]
+        angle = angles[like] + 0.6 * ANGLE_STEP * noise[0]
         deviation = np.where(noise[2] > 0.5, 1.5, 0.4)
         zoom = np.exp(noise[1] * deviation * SIZE_STEP)
         flip = ways[like] != mirrored[chosen]
@@ -99,9 +98,9 @@ def _angles(turns: np.ndarray) -> np.ndarray:
     usual = np.mean(turns / abs(turns))
     reach = _DEVIATIONS * np.sqrt(-2 * np.log(np.clip(abs(usual), 1e-6, 1)))
     if reach > np.pi / 2:
-        return np.arange(0, 2 * np.pi, _ANGLE_STEP)
-    steps = round(reach / _ANGLE_STEP)
-    return np.angle(usual) + _ANGLE_STEP * np.arange(-steps, steps + 1)
+        return np.arange(0, 2 * np.pi, ANGLE_STEP)
+    steps = round(reach / ANGLE_STEP)
+    return np.angle(usual) + ANGLE_STEP * np.arange(-steps, steps + 1)
 
 
 def _sizes(shares: np.ndarray) -> np.ndarray:

@@ -15,11 +15,12 @@ from aamjax.io.images import ImageSource
 from aamjax.model import Search
 from aamjax.numerics import concatenated
 from aamjax.pipeline.encoding import Encoding
-from aamjax.placement import FLIPS, Crop, to_crop, to_image
-from aamjax.regression.locator import Locator, candidates, extent_of, hypotheses, spectra_of
+from aamjax.placement import FLIPS, Crop, other_ways, to_crop, to_image
+from aamjax.regression.locator import Locator, candidates, covers, extent_of, hypotheses, spectra_of
 from aamjax.runtime.devices import replicated
 from aamjax.samples import padded_batches
-from aamjax.shape.procrustes import misses
+from aamjax.shape.procrustes import misses, poses
+from aamjax.shape.symmetry import mirror_twin
 from aamjax.warp.sampling import build_pyramid
 
 _spectra = jax.jit(spectra_of, static_argnums=1)
@@ -75,17 +76,26 @@ def find(
     crop, tiles = Crop.around(mean, maps.view.resolution, 1), _Tiles(search.locator, sizes)
     if search.encoder and not encoding:
         encoding = Encoding(search.encoder)
+    both_hands = len(set(poses(mean, np.asarray(search.locator.shapes))[2])) > 1
 
-    def best_of(image: ImageSource, rivals: Found) -> Found:
-        transforms, copies = crop.transforms(mean, rivals.shapes), [image] * len(rivals.shapes)
+    def judged(image: ImageSource, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        transforms, copies = crop.transforms(mean, starts), [image] * len(starts)
         crops, _ = cut_crops(crop, copies, transforms, quiet=True)
         tokens = encoding and encoding.tokens(crop, copies, transforms)
-        inputs = crops, tokens, to_crop(transforms, rivals.shapes)
+        inputs = crops, tokens, to_crop(transforms, starts)
         each = (jax.tree.map(lambda x, k=k: x[k, None], inputs) for k in range(len(copies)))
         fits, responses = map(np.asarray, concatenated([_judged(maps, *x) for x in each]))
-        merits = np.log(responses.clip(1e-3) * rivals.scores.clip(1e-3) ** 0.5)
+        return to_image(transforms, fits), responses.clip(1e-3)
+
+    def best_of(image: ImageSource, rivals: Found) -> Found:
+        fits, responses = judged(image, rivals.shapes)
+        merits = np.log(responses * rivals.scores.clip(1e-3) ** 0.5)
         best = merits.argmax(keepdims=True)
-        return Found(to_image(transforms, fits)[best], merits[best], rivals.ways[best])
+        shape = fits[best]
+        if both_hands and covers(search.locator, twin := mirror_twin(shape[0])[None]):
+            fits, responses = judged(image, np.concatenate([shape, twin]))
+            shape = fits[responses.argmax(keepdims=True)]
+        return Found(shape, merits[best], rivals.ways[best])
 
     def one(row: int) -> Found:
         image, rivals = images[row], []
@@ -100,17 +110,24 @@ def find(
             leaders = starts[scores >= _CONFIRMING * scores.max()]
             if len(leaders) and (misses(leaders, fitted[row, None]) < _SAME).all():
                 return Found(fitted[row, None] * np.nan, np.zeros(1, np.float32), np.zeros(1, int))
-        rest = Found(starts[kept], scores[kept], np.array(list(ways))[kept // _HYPOTHESES])
+        hopeful = Found(starts[kept], scores[kept], np.array(list(ways))[kept // _HYPOTHESES])
         if guesses is not None:
-            guess = Found(guesses[row, None], _HOPELESS * rest.scores[:1], np.zeros(1, int))
-            rest = concatenated([rest, guess])
-        return best_of(image, rest)
+            guess = Found(guesses[row, None], _HOPELESS * hopeful.scores[:1], np.zeros(1, int))
+            hopeful = concatenated([hopeful, guess])
+        return best_of(image, hopeful)
 
     parts = []
     for part in in_threads(one, range(len(images))):
         parts.append(part)
         advance(1)
     return concatenated(parts)
+
+
+def further_ways(locator: Locator, symmetric: bool) -> list[int]:
+    """The `other_ways` that show its templates something new. Ways combine by exclusive or."""
+    same = [x for x in (1, 2, 3) if covers(locator, np.asarray(locator.shapes) * FLIPS[x]).all()]
+    ways = [0, *other_ways(symmetric)]
+    return [x for x in ways[1:] if not any(x ^ y in same for y in ways if y < x)]
 
 
 def _inside(shapes: np.ndarray, region: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from aamjax.model import Model
 from aamjax.numerics import with_rows
 from aamjax.pipeline.batches import Batches
 from aamjax.pipeline.fits import Fits
+from aamjax.pipeline.locating import further_ways
 from aamjax.pipeline.starts import Regions, searched_for, searches
 from aamjax.placement import REACH, flipped, other_ways, place
 from aamjax.shape.procrustes import misses
@@ -53,8 +54,8 @@ def _other_starts(
     model: Model, fits: Fits, images: Sequence[ImageSource], regions: Regions, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each new start's row, shape and flip. Every row that has any has equally many."""
-    ways = other_ways(model.symmetric)
     if not model.search:
+        ways = other_ways(model.symmetric)
         each, flips = np.repeat(rows, len(ways)), np.tile(ways, len(rows))
         upright = place(np.asarray(model.mean_shape), model.placement, regions.corners[each])
         return each, flipped(upright, regions.corners[each], flips), flips
@@ -64,6 +65,7 @@ def _other_starts(
     )
     # Where objects face either way, the locator alone cannot confirm a fit.
     fitted = None if model.always_flips else fits.shapes[rows]
+    ways = further_ways(model.search.locator, model.symmetric)
     starts, _, flips = searched_for(model, chosen, some, ways, fitted)
     new = ~np.isnan(starts[:, 0, 0])
     return rows[new], starts[new], flips[new]

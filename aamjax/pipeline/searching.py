@@ -17,9 +17,9 @@ from aamjax.model import Search
 from aamjax.numerics import by_rows
 from aamjax.pipeline.building import Job
 from aamjax.pipeline.crop_set import held
-from aamjax.pipeline.locating import Found, find
+from aamjax.pipeline.locating import Found, find, further_ways
 from aamjax.pipeline.showing import shown_to
-from aamjax.placement import Crop, is_flat, other_ways, to_crop, to_image, windows_of
+from aamjax.placement import Crop, is_flat, to_crop, to_image, windows_of
 from aamjax.regression.framing import framed, learn_framing
 from aamjax.regression.locator import sizes_for
 from aamjax.runtime.devices import shared_out
@@ -80,7 +80,7 @@ def searched(job: Job, surveyed: Survey, viewer: Viewer) -> Survey:
         finder, sample = _finder(job, search), some_of(free, _SAMPLE)
         first, scores = finder(sample, 0), np.full((len(sample), 4), -np.inf)
         scores[:, 0] = first.scores
-        for way in other_ways(surveyed.symmetric) * recipe.either_way:
+        for way in further_ways(search.locator, surveyed.symmetric) * recipe.either_way:
             scores[:, way] = finder(sample, way).scores
         leads = {x: margin / 3 for x, margin in distinct_ways(scores).items()}
         top = scores[:, [0, *leads]].max(1)

@@ -13,12 +13,12 @@ from jax import Array, lax
 from aamjax.checks import assert_shape
 from aamjax.features import Feature
 from aamjax.numerics import Tensor, function, pytree, real, static, stored
-from aamjax.shape.procrustes import size
+from aamjax.shape.procrustes import poses, size
 
 if TYPE_CHECKING:
     from jaxtyping import Float, UInt8
 
-SIZE_STEP = 0.18
+SIZE_STEP, ANGLE_STEP = 0.18, np.pi / 10
 
 _SMALLEST, _ANY_BOXES, _OTHER_BOXES = 0.08, (0.45, 1.3), (0.6, 1.45)
 _CANDIDATES = 48
@@ -84,6 +84,13 @@ def sizes_for(locator: Locator, saw_boxes: bool, boxes: bool) -> np.ndarray:
     else:
         low, high = filling * np.array(_ANY_BOXES)
     return np.geomspace(low, high, round(np.log(high / low) / SIZE_STEP) + 1)
+
+
+def covers(locator: Locator, shapes: np.ndarray) -> np.ndarray:
+    """Whether a template faces the same way as each shape, within a step of its angle."""
+    own = np.asarray(locator.shapes)
+    (turn, _, mirrored), (turns, _, ways) = (poses(own[0], x) for x in (shapes, own))
+    return ((abs(np.angle(turn / turns.T)) < ANGLE_STEP) & (mirrored[:, None] == ways)).any(1)
 
 
 def spectra_of(locator: Locator, side: int) -> Array:

@@ -38,3 +38,11 @@ def find_symmetry(mean: np.ndarray) -> Symmetry | None:
 def mirrored(shapes: np.ndarray, partners: np.ndarray, width: float = 1) -> np.ndarray:
     """The shapes of the same objects in pictures of this width that are flipped left to right."""
     return (shapes[:, partners] * [-1, 1] + [width - 1, 0]).astype(shapes.dtype)
+
+
+def mirror_twin(shape: np.ndarray) -> np.ndarray:
+    """Its reflection in the principal axis about which it is most nearly symmetric."""
+    centre = (points := to_complex(shape)).mean()
+    points = points - centre
+    twins = np.outer([1, -1], np.exp(1j * np.angle(np.sum(points**2))) * points.conj())
+    return to_points(centre + twins[abs(twins[..., None] - points).min(2).sum(1).argmin()])

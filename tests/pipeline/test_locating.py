@@ -11,11 +11,12 @@ from numpy.testing import assert_array_equal
 import aamjax
 from aamjax.pipeline.construct import _with_second_tries
 from aamjax.pipeline.fits import whole_image_boxes
-from aamjax.pipeline.locating import Found
+from aamjax.pipeline.locating import Found, further_ways
 from aamjax.pipeline.searching import _every_way
 from aamjax.regression.framing import framed, learn_framing
 from aamjax.regression.locator import cells_of
 from aamjax.regression.responses import cell_places
+from aamjax.shape.symmetry import mirror_twin
 from tests.helpers import SEARCHING, error
 
 
@@ -103,6 +104,32 @@ def test_mirror_images_are_found_if_the_labels_have_them(fish, new_fish):
     fits = aamjax.fit(aamjax.train(*labels, recipe=SEARCHING), new.images)
     assert error(fits.shapes, new.shapes) < 0.04
     assert_array_equal(fits.mirrored ^ fits.mirrored[0], np.arange(len(new.images)) % 2)
+
+
+def both_handed(locator):
+    """With a mirrored twin of each template, which always outscores it."""
+    return replace(
+        locator,
+        shapes=np.concatenate([locator.shapes, [mirror_twin(x) for x in locator.shapes]]),
+        filters=np.concatenate([0 * locator.filters, locator.filters]),
+        biases=np.concatenate([locator.biases - 1, locator.biases]),
+    )
+
+
+def test_the_maps_tell_an_object_from_its_mirror_image_where_the_locator_cannot(built, new_fish):
+    new, search = scattered(new_fish, 1), built.model.search
+    model = replace(built.model, search=replace(search, locator=both_handed(search.locator)))
+    errors = aamjax.metrics.point_errors(aamjax.starting_shapes(model, new.images), new.shapes)
+    assert np.count_nonzero(errors > 0.1) <= 1
+
+
+def test_no_flip_is_tried_that_the_templates_cover(built, searching_model):
+    """The better of two tries that differ only by chance would look like a way of its own."""
+    upright, turning = searching_model.search.locator, built.model.search.locator
+    assert [further_ways(upright, symmetric) for symmetric in (False, True)] == [[1, 2, 3], [3]]
+    assert [further_ways(turning, symmetric) for symmetric in (False, True)] == [[1], []]
+    assert further_ways(both_handed(upright), False) == [1]
+    assert further_ways(both_handed(turning), False) == []
 
 
 def test_rough_boxes_are_brought_into_agreement_without_labels(fish, new_fish):
