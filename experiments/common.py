@@ -46,6 +46,8 @@ def run(experiment: Experiment, pools: int = 0) -> None:
         if len(arguments) > 1:
             raise app.UsageError(f"Unexpected argument: {arguments[1]}")
         logging.set_verbosity(logging.WARNING)
+        if QUICK.value:  # Nearly all of its time would be tracing and compiling.
+            aamjax.runtime.use_compilation_cache(traces=True)
         out, provenance = Path(OUT.value), _provenance()
         try:
             results = _over_seeds(experiment, out, seeds()[: 1 if pools else None])

@@ -24,12 +24,15 @@ hypothesis.settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
-    """All workers and their commands share compiled programs, apart from the user's own."""
+    """All workers and their commands share compiled programs, apart from the user's own.
+
+    Commands keep traces, so the tests do too: a program would otherwise be compiled in both forms.
+    """
     folder = tmp_path_factory.getbasetemp()
     folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
-        aamjax.runtime.use_compilation_cache()
+        aamjax.runtime.use_compilation_cache(traces=True)
         patch.setenv("JAX_COMPILATION_CACHE_DIR", jax.config.jax_compilation_cache_dir)
         patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
         yield
