@@ -1,7 +1,7 @@
 """Finding the object in a box or a whole image: a locator's hypotheses, judged by response maps."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -58,6 +58,7 @@ def find(
     advance: Callable[[int], object] = int,
     encoding: Encoding | None = None,
     guesses: np.ndarray | None = None,
+    usual_response: float = 1.0,
 ) -> Found:
     """The object whose middle lies in each of (objects, 4) regions.
 
@@ -71,6 +72,7 @@ def find(
         advance: Is told of each object that is done.
         encoding: In place of the search's own encoder.
         guesses: Shapes to judge beside the locator's, at the least score that is judged.
+        usual_response: A hypothesis that would need more than this to win is not judged.
     """
     mean, maps = np.asarray(search.maps.mean), replicated(replace(search.maps, octave=0))
     crop, tiles = Crop.around(mean, maps.view.resolution, 1), _Tiles(search.locator, sizes)
@@ -78,24 +80,30 @@ def find(
         encoding = Encoding(search.encoder)
     both_hands = len(set(poses(mean, np.asarray(search.locator.shapes))[2])) > 1
 
-    def judged(image: ImageSource, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        transforms, copies = crop.transforms(mean, starts), [image] * len(starts)
-        crops, _ = cut_crops(crop, copies, transforms, quiet=True)
-        tokens = encoding and encoding.tokens(crop, copies, transforms)
-        inputs = crops, tokens, to_crop(transforms, starts)
-        each = (jax.tree.map(lambda x, k=k: x[k, None], inputs) for k in range(len(copies)))
-        fits, responses = map(np.asarray, concatenated([_judged(maps, *x) for x in each]))
-        return to_image(transforms, fits), responses.clip(1e-3)
+    def judged(image: ImageSource, starts: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each one's fit and response, when it is asked for."""
+        transforms = crop.transforms(mean, starts)
+        crops, _ = cut_crops(crop, [image] * len(starts), transforms, quiet=True)
+        for pixels, own, start in zip(
+            *(x[:, None] for x in (crops, transforms, starts)), strict=True
+        ):
+            tokens = encoding and encoding.tokens(crop, [image], own)
+            fit, response = map(np.asarray, _judged(maps, pixels, tokens, to_crop(own, start)))
+            yield to_image(own, fit), response.clip(1e-3)
 
     def best_of(image: ImageSource, rivals: Found) -> Found:
-        fits, responses = judged(image, rivals.shapes)
-        merits = np.log(responses * rivals.scores.clip(1e-3) ** 0.5)
-        best = merits.argmax(keepdims=True)
-        shape = fits[best]
-        if both_hands and covers(search.locator, twin := mirror_twin(shape[0])[None]):
-            fits, responses = judged(image, np.concatenate([shape, twin]))
-            shape = fits[responses.argmax(keepdims=True)]
-        return Found(shape, merits[best], rivals.ways[best])
+        """The rivals come in the order of their scores."""
+        fits, found = judged(image, rivals.shapes), list[Found]()
+        for weight, way in zip(rivals.scores.clip(1e-3) ** 0.5, rivals.ways, strict=True):
+            if any(x.scores >= np.log(usual_response * weight) for x in found):
+                break
+            shape, response = next(fits)
+            found.append(Found(shape, np.log(response * weight), way[None]))
+        best = max(found, key=lambda x: x.scores[0])
+        if both_hands and covers(search.locator, twin := mirror_twin(best.shapes[0])[None]):
+            pair = judged(image, np.concatenate([best.shapes, twin]))
+            return best._replace(shapes=max(pair, key=lambda x: x[1][0])[0])
+        return best
 
     def one(row: int) -> Found:
         image, rivals = images[row], []

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from aamjax.checks import as_boxes, as_shapes, same_points
 from aamjax.errors import InputError
+from aamjax.fitting.confidence import CUES
 from aamjax.io.images import ImageSource
 from aamjax.model import Model
 from aamjax.pipeline.fits import whole_image_boxes
@@ -73,7 +74,11 @@ def searched_for(
     assert model.search is not None
     sizes = sizes_for(model.search.locator, model.uses_boxes, regions.given)
     ways = {0: 1.0} | dict.fromkeys(flips, _SEEN_FLIP if model.always_flips else _UNSEEN_FLIP)
-    return find(model.search, images, regions.corners, sizes, ways, fitted, guesses=guesses)
+    calibration, usual = model.confidence.calibration, 1.0
+    if calibration and guesses is None:
+        usual = float(np.exp(calibration.usual[CUES.index("response")]))
+    where = images, regions.corners, sizes, ways
+    return find(model.search, *where, fitted, guesses=guesses, usual_response=usual)
 
 
 def regions_of(images: Sequence[ImageSource], boxes: np.ndarray | None) -> Regions:

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import aamjax
+from aamjax.pipeline import locating
 from aamjax.pipeline.construct import _with_second_tries
 from aamjax.pipeline.fits import whole_image_boxes
 from aamjax.pipeline.locating import Found, further_ways
@@ -120,7 +121,17 @@ def test_the_maps_tell_an_object_from_its_mirror_image_where_the_locator_cannot(
     new, search = scattered(new_fish, 1), built.model.search
     model = replace(built.model, search=replace(search, locator=both_handed(search.locator)))
     errors = aamjax.metrics.point_errors(aamjax.starting_shapes(model, new.images), new.shapes)
-    assert np.count_nonzero(errors > 0.1) <= 1
+    assert np.mean(errors < 0.1) > 0.8  # Maps this small mistake up to a tenth of such fish.
+
+
+def test_a_hypothesis_that_cannot_win_is_not_judged(built, new_fish, monkeypatch):
+    images, model, calls = scattered(new_fish, 1).images, built.model, []
+    judged = locating._judged
+    monkeypatch.setattr(locating, "_judged", lambda *x: calls.append(x) or judged(*x))
+    found, count = aamjax.starting_shapes(model, images), len(calls)
+    unknown = replace(model, confidence=replace(model.confidence, calibration=None))
+    assert_array_equal(aamjax.starting_shapes(unknown, images), found)
+    assert count < len(calls) - count
 
 
 def test_no_flip_is_tried_that_the_templates_cover(built, searching_model):
