@@ -84,9 +84,8 @@ def find(
         """Each one's fit and response, when it is asked for."""
         transforms = crop.transforms(mean, starts)
         crops, _ = cut_crops(crop, [image] * len(starts), transforms, quiet=True)
-        for pixels, own, start in zip(
-            *(x[:, None] for x in (crops, transforms, starts)), strict=True
-        ):
+        each = zip(crops[:, None], transforms[:, None], starts[:, None], strict=True)
+        for pixels, own, start in each:
             tokens = encoding and encoding.tokens(crop, [image], own)
             fit, response = map(np.asarray, _judged(maps, pixels, tokens, to_crop(own, start)))
             yield to_image(own, fit), response.clip(1e-3)

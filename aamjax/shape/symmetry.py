@@ -8,6 +8,7 @@ lazy from scipy.optimize import linear_sum_assignment
 from aamjax.shape.procrustes import similarity, size, to_complex, to_points
 
 _MISMATCH = 0.06  # In object sizes: what the mean of a few bent animals may show.
+_COMPARED = 64
 
 
 class Symmetry(NamedTuple):
@@ -45,4 +46,5 @@ def mirror_twin(shape: np.ndarray) -> np.ndarray:
     centre = (points := to_complex(shape)).mean()
     points = points - centre
     twins = np.outer([1, -1], np.exp(1j * np.angle(np.sum(points**2))) * points.conj())
-    return to_points(centre + twins[abs(twins[..., None] - points).min(2).sum(1).argmin()])
+    some = twins[:, :: len(points) // _COMPARED + 1, None]
+    return to_points(centre + twins[abs(some - points).min(2).sum(1).argmin()])
